@@ -1,0 +1,1 @@
+//! Runs the reloader binary against a real control plane.

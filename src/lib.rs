@@ -1,0 +1,1 @@
+//! Restarts a workload when a ConfigMap or Secret that it uses changes.
