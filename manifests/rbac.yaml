@@ -1,0 +1,106 @@
+# The rights that the default flags need, and no others. docs/install.md lists what other flags add.
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: reloader
+  namespace: reloader
+  labels:
+    app.kubernetes.io/name: reloader
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: reloader
+  labels:
+    app.kubernetes.io/name: reloader
+rules:
+  - apiGroups: [""]
+    resources: [configmaps, secrets]
+    verbs: [get, list, watch]
+  - apiGroups: [apps]
+    resources: [deployments, statefulsets, daemonsets]
+    verbs: [get, list, watch, patch]
+  # A CronJob is reloaded by starting a Job, and a Job by making it again.
+  - apiGroups: [batch]
+    resources: [cronjobs]
+    verbs: [get, list, watch]
+  - apiGroups: [batch]
+    resources: [jobs]
+    verbs: [get, list, watch, create, delete]
+  # The `restart` strategy finds a workload's pods, checks who owns them, and evicts them.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list]
+  - apiGroups: [apps]
+    resources: [replicasets]
+    verbs: [get]
+  - apiGroups: [""]
+    resources: [pods/eviction]
+    verbs: [create]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: reloader
+  labels:
+    app.kubernetes.io/name: reloader
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: reloader
+subjects:
+  - kind: ServiceAccount
+    name: reloader
+    namespace: reloader
+---
+# The ledger. RBAC cannot limit `create` by name, but it limits `update` to the ledger's own Secrets.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: reloader-state
+  namespace: reloader
+  labels:
+    app.kubernetes.io/name: reloader
+rules:
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [create]
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [get, update]
+    resourceNames:
+      - reloader-ledger-00
+      - reloader-ledger-01
+      - reloader-ledger-02
+      - reloader-ledger-03
+      - reloader-ledger-04
+      - reloader-ledger-05
+      - reloader-ledger-06
+      - reloader-ledger-07
+      - reloader-ledger-08
+      - reloader-ledger-09
+      - reloader-ledger-10
+      - reloader-ledger-11
+      - reloader-ledger-12
+      - reloader-ledger-13
+      - reloader-ledger-14
+      - reloader-ledger-15
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: reloader-state
+  namespace: reloader
+  labels:
+    app.kubernetes.io/name: reloader
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: reloader-state
+subjects:
+  - kind: ServiceAccount
+    name: reloader
+    namespace: reloader
