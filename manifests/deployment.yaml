@@ -36,6 +36,7 @@ spec:
           imagePullPolicy: IfNotPresent
           args:
             - --log-level=info
+            - --is-openshift=false
           env:
             - name: RELOADER_NAMESPACE
               valueFrom:

@@ -1,0 +1,114 @@
+{{- /* The rights that the values need. */ -}}
+
+{{- /* (list GROUP RESOURCES VERBS): one rule, or none without resources. */ -}}
+{{- define "reloader.rule" -}}
+{{- if index . 1 }}
+- apiGroups: [{{ index . 0 | quote }}]
+  resources: {{ index . 1 | toJson }}
+  verbs: {{ index . 2 | toJson }}
+{{- end }}
+{{- end }}
+
+{{- /* Where the rights on watched namespaces are granted. "" is the whole cluster. */ -}}
+{{- define "reloader.scopes" -}}
+{{ if .Values.reloader.watchGlobally }}[""]{{ else }}{{ include "reloader.watched" . }}{{ end }}
+{{- end }}
+
+{{- /* In every namespace that is watched. */ -}}
+{{- define "reloader.rules.watched" -}}
+{{- $r := .Values.reloader }}
+{{- $ignored := include "reloader.ignoredKinds" . | fromJsonArray }}
+{{- $reloads := not (or $r.dryRun $r.webhookUrl) }}
+{{- $read := list "get" "list" "watch" }}
+
+{{- $sources := list "configmaps" "secrets" }}
+{{- if $r.ignoreConfigMaps }}{{ $sources = without $sources "configmaps" }}{{ end }}
+{{- if $r.ignoreSecrets }}{{ $sources = without $sources "secrets" }}{{ end }}
+{{- include "reloader.rule" (list "" $sources $read) }}
+{{- if $r.enableCSIIntegration }}
+  {{- include "reloader.rule" (list "secrets-store.csi.x-k8s.io" (list "secretproviderclasspodstatuses") (list "list" "watch")) }}
+{{- end }}
+{{- if and $r.watchGlobally $r.namespaceSelector }}
+  {{- include "reloader.rule" (list "" (list "namespaces") (list "list" "watch")) }}
+{{- end }}
+
+{{- /* The kinds that get a stamp, as group: plurals. */}}
+{{- $stamped := dict "apps" (list "deployments" "statefulsets" "daemonsets") }}
+{{- if $r.isArgoRollouts }}{{ $_ := set $stamped "argoproj.io" (list "rollouts") }}{{ end }}
+{{- if $r.isOpenshift }}{{ $_ := set $stamped "apps.openshift.io" (list "deploymentconfigs") }}{{ end }}
+{{- range $r.workloadKinds }}
+  {{- $_ := set $stamped .group (append (get $stamped .group | default list) .resource | uniq) }}
+{{- end }}
+{{- $all := list }}
+{{- range $group, $plurals := $stamped }}
+  {{- range $ignored }}{{ $plurals = without $plurals . }}{{ end }}
+  {{- $all = concat $all $plurals }}
+  {{- include "reloader.rule" (list $group $plurals (ternary (append $read "patch") $read $reloads)) }}
+{{- end }}
+
+{{- /* A CronJob is reloaded by starting a Job, and a Job by making it again. */}}
+{{- $jobVerbs := ternary list $read (has "jobs" $ignored) }}
+{{- if not (has "cronjobs" $ignored) }}
+  {{- include "reloader.rule" (list "batch" (list "cronjobs") $read) }}
+{{- end }}
+{{- if and $reloads (not (and (has "jobs" $ignored) (has "cronjobs" $ignored))) }}
+  {{- $jobVerbs = concat $jobVerbs (list "list" "create" "delete") | uniq }}
+{{- end }}
+{{- if $jobVerbs }}{{ include "reloader.rule" (list "batch" (list "jobs") $jobVerbs) }}{{ end }}
+
+{{- /* The `restart` strategy finds a workload's pods, checks who owns them, and evicts them. */}}
+{{- if and $reloads $all (ne (toString ($r.rbac).evictPods) "false") }}
+  {{- include "reloader.rule" (list "" (list "pods") (list "list")) }}
+  {{- include "reloader.rule" (list "" (list "pods/eviction") (list "create")) }}
+  {{- if or (has "deployments" $all) $r.workloadKinds }}
+    {{- include "reloader.rule" (list "apps" (list "replicasets") (list "get")) }}
+  {{- end }}
+  {{- if has "deploymentconfigs" $all }}
+    {{- include "reloader.rule" (list "" (list "replicationcontrollers") (list "get")) }}
+  {{- end }}
+{{- end }}
+
+{{- if not $r.dryRun }}{{ include "reloader.rule" (list "" (list "events") (list "create")) }}{{ end }}
+{{- with ($r.rbac).extraRules }}
+{{ toYaml . }}
+{{- end }}
+{{- end }}
+
+{{- /* RBAC cannot limit `create` by name, but it limits `update` to the ledger's own Secrets. */ -}}
+{{- define "reloader.rules.ledger" -}}
+{{- include "reloader.rule" (list "" (list "secrets") (list "create")) }}
+{{- include "reloader.rule" (list "" (list "secrets") (list "get" "update")) }}
+  resourceNames:
+  {{- range until 16 }}
+    - {{ printf "%s-ledger-%02d" (include "reloader.fullname" $) . | quote }}
+  {{- end }}
+{{- end }}
+
+{{- define "reloader.rules.lease" -}}
+{{- include "reloader.rule" (list "coordination.k8s.io" (list "leases") (list "create")) }}
+{{- include "reloader.rule" (list "coordination.k8s.io" (list "leases") (list "get" "update")) }}
+  resourceNames: [{{ (.Values.reloader.leaderElection).id | default "stakater-reloader-lock" | quote }}]
+{{- end }}
+
+{{- /* (dict "root" $ "suffix" S "rules" YAML "namespace" N): a Role and its binding, or cluster-wide ones without N. */ -}}
+{{- define "reloader.grant" -}}
+{{- $kind := ternary "ClusterRole" "Role" (not .namespace) }}
+{{- $meta := dict "root" .root "namespace" .namespace "cluster" (not .namespace) "from" .root.Values.reloader.rbac }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}
+{{ include "reloader.metadata" (set $meta "suffix" .suffix) }}
+rules: {{- .rules | trim | nindent 2 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}Binding
+{{ include "reloader.metadata" (set $meta "suffix" (print .suffix "-binding")) }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: {{ $kind }}
+  name: {{ print (include "reloader.fullname" .root) .suffix | quote }}
+subjects:
+  - kind: ServiceAccount
+    name: {{ include "reloader.account" .root | quote }}
+    namespace: {{ include "reloader.namespace" .root | quote }}
+{{- end }}

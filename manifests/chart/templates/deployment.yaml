@@ -1,0 +1,84 @@
+{{- /* The controller. */ -}}
+
+{{- /* (list PATH PERIOD VALUES) */ -}}
+{{- define "reloader.probe" -}}
+{{- $probe := dict "periodSeconds" (index . 1) "timeoutSeconds" 5 "failureThreshold" 5 }}
+{{- range $key, $value := pick (last . | default dict) "initialDelaySeconds" "periodSeconds" "timeoutSeconds" "successThreshold" "failureThreshold" }}
+  {{- if $value }}{{ $_ := set $probe $key (int $value) }}{{ end }}
+{{- end }}
+{{- set $probe "httpGet" (dict "path" (first .) "port" "http") | toYaml }}
+{{- end }}
+
+{{- $r := .Values.reloader }}
+{{- $d := $r.deployment | default dict }}
+{{- $replicas := include "reloader.text" $d.replicas | default 1 | int }}
+{{- $selector := include "reloader.selector" . }}
+apiVersion: apps/v1
+kind: Deployment
+{{ include "reloader.metadata" (dict "root" . "from" $d) }}
+spec:
+  replicas: {{ if $r.enableHA }}{{ $replicas }}{{ else }}{{ min $replicas 1 }}{{ end }}
+  {{- with include "reloader.text" $d.revisionHistoryLimit }}
+  revisionHistoryLimit: {{ int . }}
+  {{- end }}
+  {{- if $d.strategy }}
+  strategy: {{- toYaml $d.strategy | nindent 4 }}
+  {{- else if not $r.enableHA }}
+  {{- /* Without a Lease two pods should not overlap. An upgrade by server-side apply cannot change to Recreate. */}}
+  strategy:
+    type: RollingUpdate
+    rollingUpdate:
+      maxSurge: 0
+      maxUnavailable: 1
+  {{- end }}
+  selector:
+    matchLabels: {{- $selector | nindent 6 }}
+  template:
+    metadata:
+      labels: {{- mergeOverwrite (include "reloader.labels" (list . $d.labels) | fromYaml) (fromYaml $selector) | toYaml | nindent 8 }}
+      {{- $annotations := include "reloader.strings" (list . ($d.pod).annotations) | fromYaml }}
+      {{- with include "reloader.secretEnv" . }}{{ $_ := set $annotations "checksum/env" (sha256sum .) }}{{ end }}
+      {{- with $annotations }}
+      annotations: {{- toYaml . | nindent 8 }}
+      {{- end }}
+    spec:
+      serviceAccountName: {{ include "reloader.account" . | quote }}
+      {{- with include "reloader.pullSecrets" . }}
+      imagePullSecrets: {{- nindent 8 . }}
+      {{- end }}
+      {{- with $d.securityContext }}
+      securityContext: {{- toYaml . | nindent 8 }}
+      {{- end }}
+      {{- with include "reloader.pick" (list $d "affinity" "automountServiceAccountToken" "dnsConfig" "hostUsers" "nodeSelector" "priorityClassName" "runtimeClassName" "schedulerName" "tolerations" "topologySpreadConstraints" "volumes") }}
+      {{- nindent 6 . }}
+      {{- end }}
+      {{- if and $r.enableHA (not $d.affinity) }}
+      affinity:
+        podAntiAffinity:
+          preferredDuringSchedulingIgnoredDuringExecution:
+            - weight: 100
+              podAffinityTerm:
+                topologyKey: kubernetes.io/hostname
+                labelSelector:
+                  matchLabels: {{- $selector | nindent 20 }}
+      {{- end }}
+      containers:
+        - name: {{ include "reloader.fullname" . | quote }}
+          image: {{ (include "reloader.image" . | fromYaml).used | quote }}
+          imagePullPolicy: {{ (.Values.image).pullPolicy | default "IfNotPresent" }}
+          args: {{- include "reloader.args" . | trim | nindent 12 }}
+          env: {{- include "reloader.env" . | nindent 12 }}
+          ports:
+            - name: http
+              containerPort: {{ include "reloader.port" . }}
+          livenessProbe: {{- include "reloader.probe" (list "/live" 10 $d.livenessProbe) | nindent 12 }}
+          readinessProbe: {{- include "reloader.probe" (list "/ready" 5 $d.readinessProbe) | nindent 12 }}
+          {{- /* Not in values.yaml, where Helm would merge this limit with a user's larger request. */}}
+          {{- $resources := dict "requests" (dict "cpu" "10m" "memory" "32Mi") "limits" (dict "memory" "128Mi") }}
+          resources: {{- $d.resources | default $resources | toYaml | nindent 12 }}
+          {{- $context := $d.containerSecurityContext | default dict | deepCopy }}
+          {{- if $r.readOnlyRootFileSystem }}{{ $_ := set $context "readOnlyRootFilesystem" true }}{{ end }}
+          securityContext: {{- toYaml $context | nindent 12 }}
+          {{- with $d.volumeMounts }}
+          volumeMounts: {{- toYaml . | nindent 12 }}
+          {{- end }}
