@@ -1,0 +1,261 @@
+//! Flags and environment, validated once.
+
+mod flags;
+mod scope;
+mod values;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+pub use flags::Flags;
+use flags::{LeaseFlags, OutputFlags};
+use reqwest::Url;
+pub use values::{Address, LogFormat, LogLevel};
+
+use crate::model::Settings;
+pub use crate::model::scope::Scope;
+use crate::model::settings::Defaults;
+
+/// Looks up an environment variable. An empty one is unset.
+pub type Environment<'a> = &'a dyn Fn(&str) -> Option<String>;
+
+/// A flag or a variable whose value cannot be used.
+#[derive(Debug, thiserror::Error)]
+#[error("invalid value for {flag}: {cause}")]
+pub struct BadFlag {
+    flag: &'static str,
+    cause: String,
+}
+
+impl BadFlag {
+    fn new(flag: &'static str, cause: impl Into<String>) -> Self {
+        Self { flag, cause: cause.into() }
+    }
+}
+
+/// Everything that the process was told. It has no `Debug`, since its URLs are credentials.
+#[derive(Clone)]
+pub struct Config {
+    /// The rules.
+    pub settings: Arc<Settings>,
+    /// `--kubeconfig`
+    pub kubeconfig: Option<PathBuf>,
+    /// `--context`
+    pub context: Option<String>,
+    /// The controller's own namespace, unless it is the client's default.
+    pub namespace: Option<String>,
+    /// `POD_NAME`
+    pub pod_name: Option<String>,
+    /// The name of the install, if one was given. See [`Config::install`].
+    pub install_name: Option<String>,
+    /// Where the routes are served, each with the flag that says so.
+    pub addresses: Vec<(&'static str, Address)>,
+    /// `--log-format`
+    pub log_format: LogFormat,
+    /// `--log-level`
+    pub log_level: LogLevel,
+    /// Whether reloads are counted by namespace too.
+    pub count_by_namespace: bool,
+    /// Set under `--enable-ha`.
+    pub lease: Option<LeaseConfig>,
+    /// `--webhook-url`
+    pub webhook_url: Option<Url>,
+    /// Set if a message follows each reload.
+    pub alerts: Option<AlertConfig>,
+    /// One line for each flag that was given and does nothing, saying why.
+    pub notes: Vec<String>,
+}
+
+/// The leader election.
+#[derive(Clone, Debug)]
+pub struct LeaseConfig {
+    /// The Lease's name.
+    pub name: String,
+    /// Its namespace, unless it is the controller's own.
+    pub namespace: Option<String>,
+    /// How long standbys wait.
+    pub duration: Duration,
+    /// How long a leader that cannot renew goes on.
+    pub renew_deadline: Duration,
+    /// How often it is renewed, or tried.
+    pub retry_period: Duration,
+    /// Whether a clean exit gives it up.
+    pub release: bool,
+}
+
+/// The form of an alert.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Sink {
+    /// A Slack attachment.
+    Slack,
+    /// A Microsoft Teams message.
+    Teams,
+    /// A Google Chat message.
+    GoogleChat,
+    /// JSON that names the workload and the sources.
+    Structured,
+    /// Plain text.
+    Text,
+}
+
+/// The message after each reload.
+#[derive(Clone)]
+pub struct AlertConfig {
+    /// Where it goes.
+    pub url: Url,
+    /// Its form.
+    pub sink: Sink,
+    /// The proxy on the way.
+    pub proxy: Option<Url>,
+    /// Text that opens it.
+    pub info: Option<String>,
+}
+
+impl Config {
+    /// Checks the flags against each other and the environment.
+    pub fn new(flags: Flags, env: Environment) -> Result<Self, BadFlag> {
+        let Flags { reloads, safety, scope, process, lease, outputs, renames } = flags;
+        let mut notes = Vec::new();
+        let webhook_url = url("--webhook-url", outputs.webhook_url.as_deref())?;
+        let settings = Settings {
+            names: renames.0,
+            scope: scope::scope(&scope, env, &mut notes)?,
+            kinds: scope::workload_kinds(&scope)?,
+            source_kinds: scope::source_kinds(&scope)?,
+            auto_reload_all: reloads.auto_reload_all,
+            stamp_form: reloads.reload_strategy,
+            on_create: reloads.reload_on_create,
+            on_delete: reloads.reload_on_delete,
+            on_revert: reloads.on_revert,
+            debounce: reloads.debounce,
+            flap_threshold: reloads.flap_threshold,
+            budget: safety.max_concurrent_rollouts,
+            rollout_timeout: safety.rollout_timeout.unwrap_or(Settings::default().rollout_timeout),
+            run_suspended: reloads.run_suspended_cronjobs,
+            defaults: Defaults {
+                strategy: safety.default_rollout_strategy,
+                keys: safety.default_keys,
+                pause: safety.default_pause_period,
+                window: safety.default_window,
+            },
+            dry_run: safety.dry_run,
+            webhook: webhook_url.is_some(),
+        };
+        if settings.rollout_timeout.is_zero() {
+            return Err(BadFlag::new("--rollout-timeout", "every rollout would fail at once"));
+        }
+        let alerts = alerts(&outputs, env, &mut notes)?;
+        let idle = [
+            (
+                reloads.sync_after_restart,
+                "--sync-after-restart does nothing here: changes made during downtime are always caught up, and nothing else is reloaded",
+            ),
+            (
+                process.enable_pprof || process.pprof_addr.is_some(),
+                "--enable-pprof and --pprof-addr do nothing here: there is no Go runtime to profile",
+            ),
+            (
+                safety.rollout_timeout.is_some() && settings.budget == 0,
+                "--rollout-timeout does nothing without --max-concurrent-rollouts",
+            ),
+            (lease.enable_ha && settings.dry_run, "--enable-ha does nothing in a dry run, which takes no Lease"),
+            (
+                alerts.is_some() && settings.webhook,
+                "alerts are not sent under --webhook-url, since nothing is reloaded",
+            ),
+        ];
+        notes.extend(idle.into_iter().filter(|(applies, _)| *applies).map(|(_, note)| note.into()));
+
+        let deployment = env("RELOADER_DEPLOYMENT_NAME").map(|name| values::object_name(&name)).transpose();
+        let deployment = deployment.map_err(|cause| BadFlag::new("RELOADER_DEPLOYMENT_NAME", cause))?;
+        let health_addr = process.health_addr.filter(|address| *address != process.metrics_addr);
+        let addresses = [("--metrics-addr", Some(process.metrics_addr)), ("--health-addr", health_addr)];
+        Ok(Self {
+            lease: election(lease, env)?.filter(|_| !settings.dry_run),
+            settings: Arc::new(settings),
+            kubeconfig: process.kubeconfig,
+            context: process.context,
+            namespace: env("RELOADER_NAMESPACE").or_else(|| env("POD_NAMESPACE")),
+            pod_name: env("POD_NAME"),
+            install_name: process.install_name.or(deployment),
+            addresses: addresses.into_iter().filter_map(|(flag, address)| Some((flag, address?))).collect(),
+            log_format: process.log_format,
+            log_level: process.log_level,
+            count_by_namespace: env("METRICS_COUNT_BY_NAMESPACE").is_some_and(|it| it.eq_ignore_ascii_case("enabled")),
+            webhook_url,
+            alerts,
+            notes,
+        })
+    }
+
+    /// The name after which the ledger is named.
+    pub fn install(&self) -> &str {
+        self.install_name.as_deref().unwrap_or("reloader")
+    }
+}
+
+/// Reads the process's environment.
+pub fn process_environment(name: &str) -> Option<String> {
+    std::env::var(name).ok().map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
+}
+
+fn election(flags: LeaseFlags, env: Environment) -> Result<Option<LeaseConfig>, BadFlag> {
+    let lease = LeaseConfig {
+        name: flags.leader_election_id,
+        namespace: flags.leader_election_namespace.filter(|name| !name.is_empty()).or_else(|| env("POD_NAMESPACE")),
+        duration: flags.leader_election_lease_duration,
+        renew_deadline: flags.leader_election_renew_deadline,
+        retry_period: flags.leader_election_retry_period,
+        release: flags.leader_election_release_on_cancel,
+    };
+    if lease.duration > Duration::from_secs(24 * 3600) {
+        Err(BadFlag::new("--leader-election-lease-duration", "it is limited to 24h"))
+    } else if lease.renew_deadline >= lease.duration {
+        Err(BadFlag::new(
+            "--leader-election-renew-deadline",
+            "it must be shorter than --leader-election-lease-duration",
+        ))
+    } else if lease.retry_period.is_zero() || lease.retry_period >= lease.renew_deadline {
+        Err(BadFlag::new(
+            "--leader-election-retry-period",
+            "it must lie between 0 and --leader-election-renew-deadline",
+        ))
+    } else {
+        Ok(flags.enable_ha.then_some(lease))
+    }
+}
+
+fn alerts(flags: &OutputFlags, env: Environment, notes: &mut Vec<String>) -> Result<Option<AlertConfig>, BadFlag> {
+    let address = flags.alert_webhook_url.as_deref().filter(|url| !url.trim().is_empty());
+    if !flags.alert_on_reload {
+        notes.extend(address.map(|_| "ALERT_WEBHOOK_URL does nothing without ALERT_ON_RELOAD=true".into()));
+        return Ok(None);
+    }
+    let Some(address) = url("--alert-webhook-url or ALERT_WEBHOOK_URL", address)? else {
+        notes.push("ALERT_ON_RELOAD does nothing without ALERT_WEBHOOK_URL".into());
+        return Ok(None);
+    };
+    let sink = match flags.alert_sink.as_deref().unwrap_or_default().trim().to_ascii_lowercase().as_str() {
+        "slack" => Sink::Slack,
+        "teams" => Sink::Teams,
+        "gchat" => Sink::GoogleChat,
+        _ if flags.alert_structured => Sink::Structured,
+        _ => Sink::Text,
+    };
+    let proxy = flags.alert_proxy.clone().or_else(|| env("ALERT_PROXY")).filter(|proxy| !proxy.trim().is_empty());
+    let proxy = proxy.map(|proxy| if proxy.contains("://") { proxy } else { format!("http://{}", proxy.trim()) });
+    Ok(Some(AlertConfig {
+        url: address,
+        sink,
+        proxy: url("--alert-proxy or ALERT_WEBHOOK_PROXY", proxy.as_deref())?,
+        info: flags.alert_additional_info.as_deref().map(str::trim).filter(|info| !info.is_empty()).map(Into::into),
+    }))
+}
+
+/// Checked here and not by clap, whose error would quote it.
+fn url(flag: &'static str, text: Option<&str>) -> Result<Option<Url>, BadFlag> {
+    let Some(text) = text.map(crate::model::scope::unquote).filter(|text| !text.is_empty()) else { return Ok(None) };
+    let url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+    url.map(Some).ok_or_else(|| BadFlag::new(flag, "expected an http or https URL"))
+}

@@ -1,0 +1,97 @@
+//! What the controller offers to a module that runs beside it, without knowing that module.
+
+use tokio::sync::{mpsc, oneshot, watch};
+use tokio_util::sync::CancellationToken;
+
+use crate::config::Scope;
+use crate::model::SourceId;
+
+/// A module's view of the running controller.
+#[derive(Clone)]
+pub struct Host {
+    /// Neither retries nor times out by itself.
+    pub client: kube::Client,
+    /// The controller's own namespace.
+    pub namespace: String,
+    /// The controller's own pod.
+    pub pod_name: Option<String>,
+    /// The namespaces that may be touched.
+    pub scope: Scope,
+    /// Whether nothing may be written.
+    pub dry_run: bool,
+    /// Whether there is a leader election.
+    pub ha: bool,
+    /// True once this replica leads. A leader that loses the Lease exits.
+    pub leading: watch::Receiver<bool>,
+    /// Fires when the process is to end.
+    pub shutdown: CancellationToken,
+    /// Served on `/metrics`.
+    pub registry: prometheus::Registry,
+    /// The way to reload a Deployment.
+    pub gate: Gate,
+}
+
+/// A wish to reload a Deployment.
+#[derive(Clone, Debug)]
+pub struct Request {
+    /// Its namespace.
+    pub namespace: String,
+    /// Its name.
+    pub deployment: String,
+    /// The source whose change is the reason, if it is one of this cluster's.
+    pub source: Option<SourceId>,
+    /// The reason, in a few words, for the log and the event.
+    pub cause: String,
+}
+
+/// The answer to a [`Request`].
+#[derive(Debug)]
+pub enum Admission {
+    /// Its gates are open: write now.
+    Go(Permit),
+    /// The controller reloads it for that source itself.
+    Covered,
+    /// It has been logged and counted, and must not be written.
+    DryRun,
+    /// It is deleted or out of scope, or the controller is stopping.
+    Gone,
+}
+
+/// Leave to write one Deployment. Dropping it says that nothing was written.
+#[derive(Debug)]
+pub struct Permit(pub(crate) oneshot::Sender<()>);
+
+impl Permit {
+    /// Says that the write succeeded, so that the reload is reported and holds its slot in the budget.
+    pub fn written(self) {
+        self.0.send(()).ok();
+    }
+}
+
+/// Puts a module's reloads through the same gates as the controller's own.
+#[derive(Clone)]
+pub struct Gate(pub mpsc::UnboundedSender<Knock>);
+
+#[doc(hidden)]
+pub enum Knock {
+    Enter(Request, oneshot::Sender<Admission>),
+    /// Someone has stopped waiting.
+    Leave,
+}
+
+impl Gate {
+    /// Resolves once the Deployment's gates are open, which may take hours. Dropping it withdraws the request.
+    pub async fn enter(&self, request: Request) -> Admission {
+        struct Leave<'a>(&'a Gate);
+        impl Drop for Leave<'_> {
+            fn drop(&mut self) {
+                self.0.0.send(Knock::Leave).ok();
+            }
+        }
+
+        let _leave = Leave(self);
+        let (answer, admission) = oneshot::channel();
+        self.0.send(Knock::Enter(request, answer)).ok();
+        admission.await.unwrap_or(Admission::Gone)
+    }
+}

@@ -1,0 +1,131 @@
+//! The annotations, their names, and the values that all of them share.
+
+use std::fmt;
+
+macro_rules! annotations {
+    ($($variant:ident $name:literal $flag:literal $about:literal,)*) => {
+        /// An annotation that the controller reads, whatever it has been renamed to.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+        pub enum Annotation {
+            $(#[doc = $about] $variant,)*
+        }
+
+        impl Annotation {
+            /// Every annotation.
+            pub const ALL: &[Self] = &[$(Self::$variant,)*];
+
+            /// Its name, unless a flag renames it.
+            pub fn default_name(self) -> &'static str {
+                match self { $(Self::$variant => $name,)* }
+            }
+
+            /// The flag that renames it, without the dashes.
+            pub fn flag(self) -> &'static str {
+                match self { $(Self::$variant => $flag,)* }
+            }
+
+            /// What it means, in a line.
+            pub fn about(self) -> &'static str {
+                match self { $(Self::$variant => $about,)* }
+            }
+        }
+    };
+}
+
+annotations! {
+    Auto "reloader.stakater.com/auto" "auto-annotation" "Watches every referenced source",
+    ConfigMapAuto "configmap.reloader.stakater.com/auto" "configmap-auto-annotation" "Watches referenced ConfigMaps",
+    SecretAuto "secret.reloader.stakater.com/auto" "secret-auto-annotation" "Watches referenced Secrets",
+    ClassAuto "secretproviderclass.reloader.stakater.com/auto" "secretproviderclass-auto-annotation"
+        "Watches referenced SecretProviderClasses",
+    ConfigMapReload "configmap.reloader.stakater.com/reload" "configmap-annotation" "Watches ConfigMaps by name",
+    SecretReload "secret.reloader.stakater.com/reload" "secret-annotation" "Watches Secrets by name",
+    ClassReload "secretproviderclass.reloader.stakater.com/reload" "secretproviderclass-annotation"
+        "Watches SecretProviderClasses by name",
+    ConfigMapExclude "configmaps.exclude.reloader.stakater.com/reload" "configmap-exclude-annotation"
+        "Never watches these ConfigMaps",
+    SecretExclude "secrets.exclude.reloader.stakater.com/reload" "secret-exclude-annotation"
+        "Never watches these Secrets",
+    ClassExclude "secretproviderclasses.exclude.reloader.stakater.com/reload" "secretproviderclass-exclude-annotation"
+        "Never watches these SecretProviderClasses",
+    Search "reloader.stakater.com/search" "auto-search-annotation" "Watches referenced sources that carry `match`",
+    Match "reloader.stakater.com/match" "search-match-annotation" "Marks a source for `search`",
+    Ignore "reloader.stakater.com/ignore" "ignore-annotation" "Marks a source that never triggers anything",
+    Strategy "reloader.stakater.com/rollout-strategy" "rollout-strategy-annotation" "Picks `rollout` or `restart`",
+    PausePeriod "deployment.reloader.stakater.com/pause-period" "pause-deployment-annotation"
+        "Gathers changes for a period",
+    PausedAt "deployment.reloader.stakater.com/paused-at" "pause-deployment-time-annotation"
+        "Records when the controller paused a Deployment",
+    Window "reloader/window" "window-annotation" "Allows reloads only at these times",
+    Hold "reloader/hold" "hold-annotation" "Keeps reloads back",
+    Keys "reloader/keys" "keys-annotation" "Picks which keys of a source count: `all` or `used`",
+}
+
+impl Annotation {
+    /// Whether it belongs on a source. The others belong on a workload.
+    pub fn is_for_sources(self) -> bool {
+        matches!(self, Self::Match | Self::Ignore)
+    }
+}
+
+/// The name in force for each annotation.
+#[derive(Clone, Debug)]
+pub struct AnnotationNames(Vec<String>);
+
+impl Default for AnnotationNames {
+    fn default() -> Self {
+        Self(Annotation::ALL.iter().map(|annotation| annotation.default_name().into()).collect())
+    }
+}
+
+impl AnnotationNames {
+    /// The name in force.
+    pub fn of(&self, annotation: Annotation) -> &str {
+        &self.0[annotation as usize]
+    }
+
+    /// Replaces a name: the default one then means nothing.
+    pub fn rename(&mut self, annotation: Annotation, name: String) {
+        self.0[annotation as usize] = name;
+    }
+
+    /// A value of this annotation that cannot be used, and what happens instead.
+    pub fn problem(&self, annotation: Annotation, value: &str, cause: impl fmt::Display) -> Problem {
+        Problem { annotation, message: format!("{}: {}: {cause}", self.of(annotation), quote(value)) }
+    }
+
+    /// Reads a boolean. Anything else is `None`, and a problem.
+    pub fn boolean(&self, annotation: Annotation, value: &str, problems: &mut Vec<Problem>) -> Option<bool> {
+        let read = boolean(value);
+        if read.is_none() {
+            problems.push(self.problem(annotation, value, "expected true or false; it turns nothing on"));
+        }
+        read
+    }
+}
+
+/// An annotation that does not do what its author meant.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Problem {
+    /// The annotation at fault.
+    pub annotation: Annotation,
+    /// One line that names the annotation, the value and the cause.
+    pub message: String,
+}
+
+/// Reads `true`, `t`, `1`, `false`, `f` or `0`, in any case.
+pub fn boolean(text: &str) -> Option<bool> {
+    match text.trim().to_ascii_lowercase().as_str() {
+        "true" | "t" | "1" => Some(true),
+        "false" | "f" | "0" => Some(false),
+        _ => None,
+    }
+}
+
+/// A user's text, made fit for one line of a log or an event.
+pub fn quote(text: &str) -> String {
+    match text.char_indices().nth(80) {
+        Some((end, _)) => format!("{:?}...", &text[..end]),
+        None => format!("{text:?}"),
+    }
+}

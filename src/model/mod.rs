@@ -1,0 +1,34 @@
+//! What the controller knows about a cluster, and the rules that need no history.
+//!
+//! Everything here is pure, and imports nothing else of this crate.
+
+pub mod annotation;
+pub mod csi;
+pub mod digest;
+pub mod duration;
+pub mod edit;
+mod json;
+pub mod kind;
+pub mod names;
+pub mod pod;
+pub mod policy;
+pub mod record;
+mod rollout;
+pub mod scope;
+pub mod settings;
+pub mod source;
+pub mod stamp;
+pub mod template;
+mod time;
+pub mod window;
+pub mod workload;
+
+pub use annotation::{Annotation, AnnotationNames, Problem};
+pub use json::Unreadable;
+pub use kind::{Family, Kind, KindId};
+pub use policy::{Policy, Verdict};
+pub use rollout::Rollout;
+pub use settings::Settings;
+pub use source::{Source, SourceId, SourceKey, SourceKind};
+pub use time::Time;
+pub use workload::{Workload, WorkloadKey};

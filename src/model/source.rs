@@ -1,0 +1,237 @@
+//! ConfigMaps and Secrets, reduced to a digest as they are read.
+
+use std::fmt;
+use std::sync::Arc;
+
+use serde::de::{DeserializeSeed, Deserializer, MapAccess, Visitor};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::digest::{Content, Entry};
+use super::json::{self, Metadata};
+use super::{Annotation, Problem, Settings, Unreadable};
+
+/// What a workload can watch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum SourceKind {
+    /// A ConfigMap.
+    ConfigMap,
+    /// A Secret.
+    Secret,
+    /// A class of the Secrets Store CSI driver.
+    SecretProviderClass,
+}
+
+impl SourceKind {
+    /// Every kind.
+    pub const ALL: [Self; 3] = [Self::ConfigMap, Self::Secret, Self::SecretProviderClass];
+
+    /// Its `kind`.
+    pub fn name(self) -> &'static str {
+        ["ConfigMap", "Secret", "SecretProviderClass"][self as usize]
+    }
+
+    /// Its `apiVersion`.
+    pub fn api_version(self) -> &'static str {
+        ["v1", "v1", "secrets-store.csi.x-k8s.io/v1"][self as usize]
+    }
+
+    /// Its name in URLs and in RBAC.
+    pub fn plural(self) -> &'static str {
+        ["configmaps", "secrets", "secretproviderclasses"][self as usize]
+    }
+
+    /// Its name in a stamp.
+    pub fn stamp_type(self) -> &'static str {
+        ["CONFIGMAP", "SECRET", "SECRETPROVIDERCLASS"][self as usize]
+    }
+
+    /// The `auto` annotation for this kind alone.
+    pub fn auto(self) -> Annotation {
+        [Annotation::ConfigMapAuto, Annotation::SecretAuto, Annotation::ClassAuto][self as usize]
+    }
+
+    /// The annotation that lists names to watch.
+    pub fn reload(self) -> Annotation {
+        [Annotation::ConfigMapReload, Annotation::SecretReload, Annotation::ClassReload][self as usize]
+    }
+
+    /// The annotation that lists names not to watch.
+    pub fn exclude(self) -> Annotation {
+        [Annotation::ConfigMapExclude, Annotation::SecretExclude, Annotation::ClassExclude][self as usize]
+    }
+}
+
+/// A source within its namespace.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct SourceId {
+    /// Its kind.
+    pub kind: SourceKind,
+    /// Its name.
+    pub name: Arc<str>,
+}
+
+impl SourceId {
+    /// The source of this kind and name.
+    pub fn new(kind: SourceKind, name: impl Into<Arc<str>>) -> Self {
+        Self { kind, name: name.into() }
+    }
+}
+
+impl fmt::Display for SourceId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.kind.name(), self.name)
+    }
+}
+
+/// A source within the cluster.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct SourceKey {
+    /// Its namespace.
+    pub namespace: Arc<str>,
+    /// Its kind and name.
+    pub id: SourceId,
+}
+
+/// What a source's metadata says about who may watch it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Marks {
+    /// It carries `ignore`.
+    pub ignored: bool,
+    /// It carries `match`.
+    pub matched: bool,
+    /// `--resource-label-selector` leaves it out.
+    pub unselected: bool,
+}
+
+impl Marks {
+    /// Whether it triggers nothing at all.
+    pub fn is_silent(self) -> bool {
+        self.ignored || self.unselected
+    }
+}
+
+/// A source's bad annotations, with the UID that an event about them needs.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Flaws {
+    /// The source's UID.
+    pub uid: Arc<str>,
+    /// What is wrong.
+    pub problems: Vec<Problem>,
+}
+
+/// One version of a source, without its data.
+#[derive(Clone, Debug)]
+pub struct Source {
+    /// Which source.
+    pub key: SourceKey,
+    /// Its resourceVersion, or 0 if that is not a number.
+    pub version: u64,
+    /// The digest of its data.
+    pub content: Content,
+    /// Its annotations and labels, judged.
+    pub marks: Marks,
+    /// Its bad annotations, if any.
+    pub flaws: Option<Box<Flaws>>,
+}
+
+impl Source {
+    /// Reads an API object from its JSON. The data is hashed where it lies, and never copied out.
+    pub fn read(kind: SourceKind, json: &[u8], settings: &Settings) -> Result<Self, Unreadable> {
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Object<'a> {
+            #[serde(borrow)]
+            metadata: Metadata<'a>,
+            #[serde(default, deserialize_with = "data")]
+            data: Vec<Entry>,
+            #[serde(default, deserialize_with = "binary_data")]
+            binary_data: Vec<Entry>,
+        }
+
+        let Object { metadata, mut data, binary_data } = serde_json::from_slice(json)?;
+        if metadata.name.is_empty() {
+            return Err(Unreadable::Nameless);
+        }
+        data.extend(binary_data);
+
+        let mut problems = Vec::new();
+        let mut carries = |annotation| {
+            let raw = metadata.annotations.as_ref()?.get(settings.names.of(annotation))?;
+            let value: Value = serde_json::from_str(raw.get()).ok()?;
+            settings.names.boolean(annotation, &json::scalar(&value)?, &mut problems)
+        };
+        let marks = Marks {
+            ignored: carries(Annotation::Ignore) == Some(true),
+            matched: carries(Annotation::Match) == Some(true),
+            unselected: !settings.scope.selects_source(&metadata.labels.unwrap_or_default()),
+        };
+        Ok(Self {
+            key: SourceKey { namespace: metadata.namespace.into(), id: SourceId::new(kind, metadata.name) },
+            version: metadata.resource_version.parse().unwrap_or(0),
+            content: Content::new(data),
+            marks,
+            flaws: (!problems.is_empty()).then(|| Box::new(Flaws { uid: metadata.uid.into(), problems })),
+        })
+    }
+}
+
+fn data<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<Entry>, D::Error> {
+    input.deserialize_any(Entries("data"))
+}
+
+fn binary_data<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<Entry>, D::Error> {
+    input.deserialize_any(Entries("binaryData"))
+}
+
+struct Entries(&'static str);
+
+impl<'de> Visitor<'de> for Entries {
+    type Value = Vec<Entry>;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a map of strings")
+    }
+
+    fn visit_unit<E>(self) -> Result<Self::Value, E> {
+        Ok(Vec::new())
+    }
+
+    fn visit_map<M: MapAccess<'de>>(self, mut map: M) -> Result<Self::Value, M::Error> {
+        let mut entries = Vec::new();
+        while let Some(key) = map.next_key::<String>()? {
+            entries.push(map.next_value_seed(Hashed { field: self.0, key: &key })?);
+        }
+        Ok(entries)
+    }
+}
+
+struct Hashed<'a> {
+    field: &'static str,
+    key: &'a str,
+}
+
+impl<'de> DeserializeSeed<'de> for Hashed<'_> {
+    type Value = Entry;
+
+    fn deserialize<D: Deserializer<'de>>(self, input: D) -> Result<Entry, D::Error> {
+        input.deserialize_any(self)
+    }
+}
+
+impl Visitor<'_> for Hashed<'_> {
+    type Value = Entry;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a string")
+    }
+
+    fn visit_str<E>(self, value: &str) -> Result<Entry, E> {
+        Ok(Entry::new(self.field, self.key, value))
+    }
+
+    /// The API server writes an empty value of a Secret as null or as "", by how it was last decoded.
+    fn visit_unit<E>(self) -> Result<Entry, E> {
+        Ok(Entry::new(self.field, self.key, ""))
+    }
+}

@@ -1,0 +1,222 @@
+//! A workload of any kind, reduced to what decisions need.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use kube::core::Selector;
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::json::{self, items, number, text};
+use super::stamp::{self, Receipt};
+use super::template::{Reference, Template};
+use super::{Annotation, Family, KindId, Rollout, Settings, SourceId, Time, Unreadable};
+
+/// A workload within the cluster.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct WorkloadKey {
+    /// Its namespace.
+    pub namespace: Arc<str>,
+    /// Its kind.
+    pub kind: KindId,
+    /// Its name.
+    pub name: Arc<str>,
+}
+
+/// Which pods a change of the template replaces.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Update {
+    /// Every one.
+    All,
+    /// None, until someone deletes them.
+    OnDelete,
+    /// Only those from some ordinal on.
+    Partition,
+}
+
+/// The Deployment that holds the template of an Argo Rollout with a `workloadRef`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Lender {
+    /// Its name.
+    pub name: Arc<str>,
+    /// Its resourceVersion, once [`Workload::borrow`] has taken its template.
+    pub resource_version: Box<str>,
+    /// The generation of it that the Rollout's status speaks of, and that status.
+    observed: (i64, Rollout),
+}
+
+/// One version of a workload.
+#[derive(Clone, Debug)]
+pub struct Workload {
+    /// Which workload.
+    pub key: WorkloadKey,
+    /// How it is reloaded.
+    pub family: Family,
+    /// Its UID.
+    pub uid: Arc<str>,
+    /// Its resourceVersion.
+    pub resource_version: Box<str>,
+    /// Its generation.
+    pub generation: i64,
+    /// When it was created, to the second.
+    pub created: Time,
+    /// Whether it is being deleted.
+    pub terminating: bool,
+    /// The controller's annotations, from the object or else from its pod template.
+    pub annotations: Box<[(Annotation, Box<str>)]>,
+    /// Its pod template, if it has a usable one.
+    pub template: Option<Arc<Template>>,
+    /// Where its pod template comes from, if not from itself.
+    pub lender: Option<Box<Lender>>,
+    /// The label selector of its pods.
+    pub selector: Option<Box<str>>,
+    /// How many pods it should have, if it says.
+    pub replicas: Option<u32>,
+    /// How long a pod must be ready to count as available.
+    pub min_ready: Duration,
+    /// `spec.paused`
+    pub paused: bool,
+    /// `spec.suspend`
+    pub suspended: bool,
+    /// Whether it is one run of a CronJob.
+    pub scheduled: bool,
+    /// Which pods a change of the template replaces.
+    pub update: Update,
+    /// Its status.
+    pub rollout: Rollout,
+    pub(super) has_annotations: bool,
+    own_receipt: Option<Receipt>,
+}
+
+impl Workload {
+    /// Reads an API object, or a manifest.
+    pub fn read(kind: KindId, object: &Value, settings: &Settings) -> Result<Self, Unreadable> {
+        let family = settings.kind(kind).family;
+        let (metadata, spec) = (&object["metadata"], &object["spec"]);
+        let template = object.pointer(&settings.kind(kind).template).unwrap_or(&Value::Null);
+        let annotation = |annotation: &Annotation| {
+            let name = settings.names.of(*annotation);
+            let inherited = || {
+                json::scalar(&template["metadata"]["annotations"][name]).filter(|_| *annotation != Annotation::PausedAt)
+            };
+            Some((*annotation, json::scalar(&metadata["annotations"][name]).or_else(inherited)?.into()))
+        };
+        let scheduled =
+            family == Family::Job && items(&metadata["ownerReferences"]).iter().any(|it| it["kind"] == "CronJob");
+        let replicas =
+            if family == Family::DaemonSet { &object["status"]["desiredNumberScheduled"] } else { &spec["replicas"] };
+        let rollout = Rollout::of(family, object);
+        let lender = (family == Family::Rollout && spec["workloadRef"]["kind"] == "Deployment").then(|| Lender {
+            name: text(&spec["workloadRef"]["name"]).into(),
+            resource_version: Box::default(),
+            observed: (number(&object["status"]["workloadObservedGeneration"]).unwrap_or(i64::MAX), rollout),
+        });
+        Ok(Self {
+            key: WorkloadKey {
+                namespace: text(&metadata["namespace"]).into(),
+                kind,
+                name: metadata["name"].as_str().ok_or(Unreadable::Nameless)?.into(),
+            },
+            family,
+            uid: text(&metadata["uid"]).into(),
+            resource_version: text(&metadata["resourceVersion"]).into(),
+            generation: number(&metadata["generation"]).unwrap_or(0),
+            created: Time::parse(text(&metadata["creationTimestamp"])).unwrap_or_default(),
+            terminating: metadata["deletionTimestamp"].is_string(),
+            annotations: Annotation::ALL.iter().filter(|it| !it.is_for_sources()).filter_map(annotation).collect(),
+            template: if scheduled || lender.is_some() { None } else { Template::read(template).map(Arc::new) },
+            lender: lender.map(Box::new),
+            selector: selector(&spec["selector"]),
+            replicas: number(replicas).and_then(|count| count.try_into().ok()),
+            min_ready: Duration::from_secs(spec["minReadySeconds"].as_u64().unwrap_or(0)),
+            paused: spec["paused"] == true,
+            suspended: spec["suspend"] == true,
+            scheduled,
+            update: update(&spec["updateStrategy"]),
+            rollout,
+            has_annotations: metadata["annotations"].is_object(),
+            own_receipt: Receipt::of_variable("", text(&metadata["annotations"][stamp::RECEIPT_ANNOTATION])),
+        })
+    }
+
+    /// Gives an Argo Rollout the template of the Deployment that its `workloadRef` names.
+    pub fn borrow(&mut self, deployment: Option<&Self>) {
+        let Some(lender) = &mut self.lender else { return };
+        self.template = deployment.and_then(|deployment| deployment.template.clone());
+        lender.resource_version = deployment.map(|it| it.resource_version.clone()).unwrap_or_default();
+        let (observed, rollout) = lender.observed;
+        self.rollout = if deployment.is_some_and(|it| it.generation > observed) { Rollout::default() } else { rollout };
+    }
+
+    /// Its resourceVersion as a number, or 0.
+    pub fn version(&self) -> u64 {
+        self.resource_version.parse().unwrap_or(0)
+    }
+
+    /// The resourceVersion of the object that holds its template.
+    pub fn template_version(&self) -> &str {
+        self.lender.as_ref().map_or(&self.resource_version, |lender| &lender.resource_version)
+    }
+
+    /// The value of one of the controller's annotations.
+    pub fn annotation(&self, wanted: Annotation) -> Option<&str> {
+        self.annotations.iter().find(|(annotation, _)| *annotation == wanted).map(|(_, value)| &**value)
+    }
+
+    /// The sources that its pods use.
+    pub fn references(&self) -> &[Reference] {
+        self.template.as_ref().map_or(&[], |template| &template.references)
+    }
+
+    /// How its pods use a source, if they do.
+    pub fn reference(&self, source: &SourceId) -> Option<&Reference> {
+        self.template.as_ref()?.reference(source)
+    }
+
+    /// Its newest stamp.
+    pub fn receipt(&self) -> Option<Receipt> {
+        Receipt::newest(
+            self.template.as_ref().and_then(|template| template.receipt).into_iter().chain(self.own_receipt),
+        )
+    }
+
+    /// The count of its newest stamp, or 0.
+    pub fn stamp_count(&self) -> u64 {
+        self.receipt().map_or(0, |receipt| receipt.stamp.count)
+    }
+
+    /// Whether it is a Deployment that carries `paused-at`.
+    pub fn has_pause_mark(&self) -> bool {
+        self.family == Family::Deployment && self.annotation(Annotation::PausedAt).is_some()
+    }
+
+    /// Whether a change of its template now would start to replace all of its pods.
+    pub fn rolls_all_pods(&self) -> bool {
+        self.update == Update::All && !self.paused && !self.family.is_batch()
+    }
+}
+
+fn update(strategy: &Value) -> Update {
+    // Kruise's CloneSet has its partition one level up, and may give it as a percentage.
+    let holds_pods =
+        |partition: &Value| partition.as_i64().is_some_and(|n| n > 0) || !matches!(text(partition), "" | "0" | "0%");
+    if strategy["type"] == "OnDelete" {
+        Update::OnDelete
+    } else if holds_pods(&strategy["rollingUpdate"]["partition"]) || holds_pods(&strategy["partition"]) {
+        Update::Partition
+    } else {
+        Update::All
+    }
+}
+
+/// A LabelSelector, or a DeploymentConfig's plain map. An empty one would select every pod, so it is none.
+fn selector(value: &Value) -> Option<Box<str>> {
+    let fields = value.as_object()?;
+    let selector: Selector = if fields.values().all(Value::is_string) {
+        fields.iter().map(|(key, value)| (key.clone(), text(value).to_owned())).collect()
+    } else {
+        LabelSelector::deserialize(value).ok()?.try_into().ok()?
+    };
+    (!selector.selects_all()).then(|| selector.to_string().into())
+}
