@@ -26,7 +26,8 @@
 {{- if $r.ignoreSecrets }}{{ $sources = without $sources "secrets" }}{{ end }}
 {{- include "reloader.rule" (list "" $sources $read) }}
 {{- if $r.enableCSIIntegration }}
-  {{- include "reloader.rule" (list "secrets-store.csi.x-k8s.io" (list "secretproviderclasspodstatuses") (list "list" "watch")) }}
+  {{- $csi := list "secretproviderclasses" "secretproviderclasspodstatuses" }}
+  {{- include "reloader.rule" (list "secrets-store.csi.x-k8s.io" $csi (list "list" "watch")) }}
 {{- end }}
 {{- if and $r.watchGlobally $r.namespaceSelector }}
   {{- include "reloader.rule" (list "" (list "namespaces") (list "list" "watch")) }}

@@ -23,6 +23,15 @@
 - image: {{ $image.asked }} names Stakater's controller, so {{ $image.used }} runs instead.
   Set image.repository and image.tag to where you pushed this project's image.
 {{- end }}
+{{- $repository := (.Values.image).repository | default "localhost/reloader" }}
+{{- $name := (.Values.image).name | default "reloader" }}
+{{- if (.Values.global).imageRegistry }}
+  {{- if ne $repository "localhost/reloader" }}
+- image.repository: with global.imageRegistry the image is named by image.name.
+  {{- end }}
+{{- else if ne $name "reloader" }}
+- image.name: it needs global.imageRegistry.
+{{- end }}
 {{- if (.Values.kubernetes).host }}
 - kubernetes.host: the pod finds the API server by itself.
 {{- end }}
@@ -33,7 +42,7 @@
 - reloader.syncAfterRestart: what changed while the controller was down is always caught up, and nothing else restarts.
 {{- end }}
 {{- range $key, $value := merge (pick $r "enablePProf" "pprofAddr") (pick $d "gomaxprocsOverride" "gomemlimitOverride") }}
-  {{- if include "reloader.text" $value | without (list "" "false") | len | eq 2 }}
+  {{- if $value }}
 - reloader.{{ if hasKey $d $key }}deployment.{{ end }}{{ $key }}: the controller is not a Go program.
   {{- end }}
 {{- end }}
