@@ -24,6 +24,7 @@
 //! | What the controller asked of the API server | [`Sandbox::calls`] |
 //! | A subcommand, kubectl, or another program | [`Sandbox::cli`], [`Cluster::kubectl`], [`tool`], [`run`] |
 //! | A server of your own | [`Process`], [`free_port`], [`ScratchDir`], [`Listener`] |
+//! | To delay, refuse or lose the controller's requests | [`Proxy`] |
 //! | To wait | [`until`], [`until_within`] |
 
 #![warn(missing_docs)]
@@ -39,6 +40,7 @@ mod listener;
 pub mod objects;
 mod port;
 mod process;
+mod proxy;
 pub mod releases;
 mod sandbox;
 mod tools;
@@ -53,6 +55,7 @@ pub use kubelet::{CRASH, Kubelet, is_ready};
 pub use listener::Listener;
 pub use port::free_port;
 pub use process::{Output, Process, ScratchDir, run, run_with_input};
+pub use proxy::Proxy;
 pub use sandbox::Sandbox;
 pub use tools::{kubectl_bin, target_dir, tool, workspace_dir};
 pub use wait::{Outcome, until, until_within};

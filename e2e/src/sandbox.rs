@@ -45,8 +45,14 @@ impl Sandbox {
 
     /// One whose controller has only these rights, cluster-wide. [`Sandbox::grant`] adds more.
     pub fn with_rules(cluster: &Arc<Cluster>, rules: &[Value]) -> Self {
-        let ns = cluster.namespace(&format!("{}x", cluster.unique("test")));
-        let home = cluster.namespace(&format!("home{}", ns.trim_start_matches("test")));
+        // The last letter keeps one sandbox's names from being the start of another's.
+        let number = cluster.unique("");
+        Self::named(cluster, &format!("test{number}x"), &format!("home{number}x"), rules)
+    }
+
+    /// [`Sandbox::with_rules`], with these names for its two new namespaces.
+    pub fn named(cluster: &Arc<Cluster>, ns: &str, home: &str, rules: &[Value]) -> Self {
+        let (ns, home) = (cluster.namespace(ns), cluster.namespace(home));
         cluster.api.create(&home, &named("ServiceAccount", "reloader"));
         cluster.grant(&home, "reloader", "", rules);
         let (kubeconfig, (kinds, controllers)) = (cluster.login(&home, "reloader"), Default::default());

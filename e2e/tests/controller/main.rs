@@ -1,0 +1,21 @@
+//! The controller's behaviour, as its users see it. The tests mostly wait, so run them with `--test-threads=8`.
+
+mod budget;
+mod csi;
+mod custom_kinds;
+mod gates;
+mod jobs;
+mod leadership;
+mod ledger;
+mod mistakes;
+mod observability;
+mod other_writers;
+mod outages;
+mod pause;
+mod politeness;
+mod restart;
+mod scope;
+mod stamps;
+mod support;
+mod watching;
+mod webhooks;

@@ -1,0 +1,213 @@
+//! No missed reload and no needless one, whatever happens to the controller or to its requests.
+
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+
+use e2e::http::Request;
+
+use crate::support::*;
+
+fn patches(request: &Request, name: &str) -> bool {
+    request.method == "PATCH" && request.target.split('?').next().unwrap().ends_with(&format!("/deployments/{name}"))
+}
+
+#[test]
+fn changes_in_downtime_are_caught_up_once_and_a_start_alone_writes_nothing() {
+    let s = sandbox();
+    s.add([
+        configmap("other"),
+        idle("web"),
+        deployment("bystander").auto().replicas(0).using(volume(CONFIGMAP, "other")),
+    ]);
+    let flags = ["--reload-on-create", "--reload-on-delete", "--sync-after-restart"];
+    assert!(s.run(&flags).terminate().success());
+    s.run(&flags).kill();
+    let controller = s.run(&flags);
+    s.sentinel();
+    assert_eq!(s.writes(), [""; 0]);
+    controller.kill();
+
+    s.change(CONFIGMAP, "settings");
+    s.api.delete(SECRET, &s.ns, "creds");
+    s.add([secret("creds").entry("key", "rotated")]);
+    s.change(CONFIGMAP, "other");
+    s.set(CONFIGMAP, "other", "key", "initial");
+    for strategy in ["--reload-strategy=env-vars", "--reload-strategy=annotations"] {
+        let controller = s.run(&[strategy]);
+        s.expect(&[("web", 1), ("bystander", 0)]);
+        controller.kill();
+    }
+}
+
+#[test]
+fn a_workload_made_again_under_its_old_name_owes_nothing() {
+    let s = sandbox();
+    s.add([idle("web")]);
+    s.run(&[]).terminate();
+    s.change(CONFIGMAP, "settings");
+    s.api.delete("Deployment", &s.ns, "web");
+    s.add([idle("web")]);
+    s.run(&[]);
+    s.expect(&[("web", 0)]);
+    s.change(CONFIGMAP, "settings");
+    s.expect(&[("web", 1)]);
+}
+
+#[test]
+fn a_patch_whose_reply_is_lost_is_not_sent_again() {
+    let s = sandbox();
+    s.add([idle("web")]);
+    let proxy = Proxy::start(&s, |request, forward| match forward() {
+        _ if patches(request, "web") => Proxy::refusal(504, "the reply was lost"),
+        reply => reply,
+    });
+    let controller = s.launch(&[]).kubeconfig(&proxy.kubeconfig).start();
+    s.change(CONFIGMAP, "settings");
+    s.wait_rollouts("web", 1);
+    controller.wait_metric(PENDING, &[], 0.0);
+    s.expect(&[("web", 1)]);
+}
+
+#[test]
+fn a_crash_between_the_patch_and_the_checkpoint_rolls_nothing_twice() {
+    for strategy in ["--reload-strategy=env-vars", "--reload-strategy=annotations"] {
+        let s = sandbox();
+        s.add([idle("settled"), idle("overtaken").using(env_from(CONFIGMAP, "more")), configmap("more")]);
+        let frozen = Switch::default();
+        let proxy = Proxy::start(&s, {
+            let frozen = frozen.clone();
+            move |request, forward| match request.method.as_str() {
+                "PUT" if frozen.is_on() => Proxy::refusal(500, "etcd is busy"),
+                _ => forward(),
+            }
+        });
+        let controller = s.launch(&[strategy]).kubeconfig(&proxy.kubeconfig).start();
+        frozen.set(true);
+        s.change(CONFIGMAP, "settings");
+        s.expect(&[("settled", 1), ("overtaken", 1)]);
+        controller.kill();
+        s.change(CONFIGMAP, "more");
+        s.run(&[strategy]);
+        s.expect(&[("settled", 1), ("overtaken", 2)]);
+    }
+}
+
+#[test]
+fn a_refused_patch_is_retried_until_it_works_and_a_hung_one_delays_no_one() {
+    let s = sandbox();
+    s.add([idle("denied"), idle("hung"), idle("vanishes"), idle("zeta")]);
+    let broken = Switch::on();
+    let proxy = Proxy::start(&s, {
+        let broken = broken.clone();
+        move |request, forward| {
+            if broken.is_on() && (patches(request, "denied") || patches(request, "vanishes")) {
+                return Proxy::refusal(403, "denied by the policy change-freeze");
+            }
+            if patches(request, "hung") {
+                broken.hang();
+            }
+            forward()
+        }
+    });
+    let controller = s.launch(&[]).kubeconfig(&proxy.kubeconfig).start();
+    s.change(CONFIGMAP, "settings");
+    s.expect(&[("zeta", 1), ("denied", 0), ("hung", 0)]);
+    assert_eq!(s.wait_event("denied", "ReloadFail", "change-freeze")["type"], "Warning");
+    until("retries", || controller.metric(RELOADS, &[("success", "false")]) >= Some(4.0));
+
+    s.api.delete("Deployment", &s.ns, "vanishes");
+    broken.set(false);
+    s.expect(&[("zeta", 1), ("denied", 1), ("hung", 1)]);
+    controller.wait_metric(PENDING, &[], 0.0);
+}
+
+#[test]
+fn a_patch_that_meets_a_concurrent_edit_is_planned_again() {
+    let s = sandbox();
+    s.add([idle("web").using_in("containers", "sidecar", env_from(CONFIGMAP, "more")), configmap("more")]);
+    let (api, ns, attempts) = (s.api.clone(), s.ns.clone(), AtomicUsize::new(0));
+    let proxy = Proxy::start(&s, move |request, forward| {
+        if patches(request, "web") && attempts.fetch_add(1, SeqCst) == 0 {
+            api.patch("Deployment", &ns, "web", &json!({"spec": {"minReadySeconds": 1}}).labelled("edited", "yes"));
+        }
+        forward()
+    });
+    s.launch(&[]).kubeconfig(&proxy.kubeconfig).start();
+    s.change(CONFIGMAP, "more");
+    s.expect(&[("web", 1)]);
+    assert_eq!(s.get("web")["spec"]["minReadySeconds"], 1);
+    assert!(s.events("web", "ReloadFail").is_empty(), "a conflict is routine");
+}
+
+#[test]
+fn sigterm_lets_a_write_in_flight_finish() {
+    let s = sandbox();
+    s.add([idle("web")]);
+    let (held, arrived) = (Switch::on(), Switch::default());
+    let proxy = Proxy::start(&s, {
+        let (held, arrived) = (held.clone(), arrived.clone());
+        move |request, forward| {
+            if patches(request, "web") {
+                arrived.set(true);
+                held.hang();
+            }
+            forward()
+        }
+    });
+    let controller = s.launch(&[]).kubeconfig(&proxy.kubeconfig).start();
+    s.change(CONFIGMAP, "settings");
+    until("the patch to be sent", || arrived.is_on());
+    controller.signal("TERM");
+    held.set(false);
+    assert!(controller.wait().success());
+    assert_eq!(controller.log_lines(&["web", "settings"]).len(), 1, "it did not wait for the reply");
+    s.run(&[]);
+    s.expect(&[("web", 1)]);
+}
+
+#[test]
+fn a_relist_finds_what_the_watch_missed() {
+    let s = sandbox();
+    let user = |name| deployment(name).auto().replicas(0).using(env_from(CONFIGMAP, name));
+    s.add(["changed", "deleted", "remade", "untouched"].into_iter().flat_map(|name| [configmap(name), user(name)]));
+    let proxy = Proxy::start(&s, |_, forward| forward());
+    let controller = s.launch(&["--reload-on-delete"]).kubeconfig(&proxy.kubeconfig).start();
+    s.sentinel();
+    let tracked = controller.metric("reloader_tracked_objects", &[("type", "source")]).unwrap();
+
+    proxy.mute_watches();
+    s.change(CONFIGMAP, "changed");
+    s.api.delete(CONFIGMAP, &s.ns, "deleted");
+    s.api.delete(CONFIGMAP, &s.ns, "remade");
+    s.add([configmap("remade")]);
+    proxy.expire_watches();
+    s.expect(&[("changed", 1), ("deleted", 1), ("remade", 0), ("untouched", 0)]);
+    // One source has gone, and the second sentinel has brought two.
+    controller.wait_metric("reloader_tracked_objects", &[("type", "source")], tracked + 1.0);
+}
+
+#[test]
+fn an_outage_of_the_api_server_loses_nothing() {
+    let s = sandbox_with(&Cluster::bare(), &watch_rules());
+    s.add([idle("web"), configmap("other"), deployment("bystander").auto().using(env_from(CONFIGMAP, "other"))]);
+    let first = s.run(&["--debounce=2s"]);
+    s.change(CONFIGMAP, "settings");
+    waits(&first, "debounce", 1);
+    s.cluster.kill_apiserver();
+    first.wait_metric("reloader_watch_healthy", &[("resource", "configmaps")], 0.0);
+    assert_eq!(first.get("/live").0, 200);
+    s.cluster.restart_apiserver();
+    s.expect(&[("web", 1), ("bystander", 0)]);
+    first.wait_metric("reloader_watch_healthy", &[("resource", "configmaps")], 1.0);
+
+    first.kill();
+    s.change(SECRET, "creds");
+    s.cluster.kill_apiserver();
+    let second = s.launch(&[]).spawn();
+    until("a controller that starts in the outage to say that it is not ready", || {
+        second.assert_running();
+        second.get("/ready").0 == 503
+    });
+    s.cluster.restart_apiserver();
+    second.wait_ready();
+    s.expect(&[("web", 2), ("bystander", 0)]);
+}

@@ -1,0 +1,135 @@
+//! What a `rollout` reload writes, and what it costs.
+
+use base64::prelude::*;
+
+use crate::support::*;
+
+#[test]
+fn the_variable_goes_on_the_container_that_uses_the_source_and_nothing_else_changes() {
+    let s = sandbox();
+    let base = |name| deployment(name).auto().replicas(0);
+    let variable = |name: &str, value: &str| Use::Env(json!({"name": name, "value": value}));
+    s.add([
+        configmap("app.v1--x"),
+        base("second").using_in("containers", "sidecar", volume(CONFIGMAP, "app.v1--x")),
+        base("init").using_in("initContainers", "init", env_from(CONFIGMAP, "app.v1--x")),
+        base("taken-over")
+            .using(env_from(CONFIGMAP, "app.v1--x"))
+            .using(variable("FIRST", "1"))
+            .using(variable("STAKATER_APP_V1_X_CONFIGMAP", "left by another reloader"))
+            .using(variable("STAKATER_OTHER_SECRET", "kept"))
+            .using(variable("LAST", "$(FIRST)")),
+    ]);
+    let before = ["second", "init", "taken-over"].map(|name| s.get(name));
+    s.run(&["--reload-strategy=Env-Vars"]);
+    s.change(CONFIGMAP, "app.v1--x");
+    s.expect(&[("second", 1), ("init", 1), ("taken-over", 1)]);
+
+    for (before, place) in before.into_iter().zip(["1/env/-", "0/env/-", "0/env/1"]) {
+        let (after, name) = (s.get(before.name()), "STAKATER_APP_V1_X_CONFIGMAP");
+        let stamp = json!({"name": name, "value": s.stamps(before.name())[name]});
+        assert_eq!(after["spec"], before.with(&format!("/spec/template/spec/containers/{place}"), stamp)["spec"]);
+        assert!(items(&after["metadata"]["managedFields"]).iter().any(|entry| entry["manager"] == "Reloader"));
+    }
+}
+
+#[test]
+fn the_annotation_says_what_changed_and_an_old_value_rolls_again() {
+    let s = sandbox();
+    s.add([deployment("web").auto().replicas(0).using_in("containers", "sidecar", volume(SECRET, "creds"))]);
+    let before = s.get("web");
+    s.run(&["--reload-strategy=annotations"]);
+    let began = jiff::Timestamp::now().as_second();
+    for (done, value) in ["b", "initial", "b"].into_iter().enumerate() {
+        s.set(SECRET, "creds", "key", value);
+        s.wait_rollouts("web", done + 1);
+    }
+    s.expect(&[("web", 3)]);
+
+    let after = s.get("web");
+    let text = after["spec"]["template"].annotation(LAST_RELOADED).unwrap();
+    assert_eq!(after["spec"], before.pod_annotated(LAST_RELOADED, text)["spec"]);
+    let stamp: Value = serde_json::from_str(text).unwrap();
+    assert_eq!([stamp.text("/type"), stamp.text("/name"), stamp.text("/namespace")], ["SECRET", "creds", &s.ns]);
+    assert_eq!(stamp["containerRefs"], json!(["sidecar"]));
+    assert!(!stamp.text("/hash").is_empty());
+    assert!((began..=jiff::Timestamp::now().as_second()).contains(&stamp["observedAt"].as_i64().unwrap()));
+}
+
+#[test]
+fn changes_that_come_together_cost_one_patch_one_event_and_no_read() {
+    let s = sandbox();
+    s.add([idle("web"), configmap("wavers"), deployment("calm").auto().replicas(0).using(volume(CONFIGMAP, "wavers"))]);
+    let controller = s.run(&["--debounce=3s"]);
+    let earlier = s.calls().len();
+    s.change(CONFIGMAP, "wavers");
+    s.change(CONFIGMAP, "settings");
+    s.change(SECRET, "creds");
+    waits(&controller, "debounce", 2);
+    s.set(CONFIGMAP, "wavers", "key", "initial");
+    s.expect(&[("web", 1), ("calm", 0)]);
+
+    assert!(s.wait_event("web", "Reloaded", "settings").text("/message").contains("creds"));
+    assert_eq!(s.events("web", "Reloaded").len(), 1);
+    assert_eq!(controller.log_lines(&["web", "settings", "creds"]).len(), 1);
+    assert_eq!(s.writes(), ["patch deployments web"]);
+    let calls = s.calls();
+    assert!(!calls[earlier..].iter().any(|call| call.is_read() && call.namespace == s.ns), "{:#?}", &calls[earlier..]);
+    assert!(calls.iter().all(|call| call.status != 403 && call.user_agent.to_lowercase().contains("reloader")));
+}
+
+#[test]
+fn a_source_that_is_never_quiet_still_reloads() {
+    let s = sandbox();
+    s.add([idle("web")]);
+    s.run(&["--debounce=700ms"]);
+    until("a reload amid changes", || {
+        s.change(CONFIGMAP, "settings");
+        s.rollouts("web") > 0
+    });
+}
+
+#[test]
+fn a_secret_can_be_neither_read_nor_guessed_from_any_output() {
+    let s = sandbox();
+    let values = ["first-hunter2-value", "second-hunter2-value"];
+    let copy = json!({"stringData": {"key": values[0]}}).to_string();
+    s.add([secret("vault")
+        .entry("key", values[0])
+        .annotated("kubectl.kubernetes.io/last-applied-configuration", &copy)]);
+    s.add(["one", "two"].map(|name| deployment(name).auto().replicas(0).using(env_from(SECRET, "vault"))));
+    let controller = s.run(&["--log-level=trace"]);
+    s.set(SECRET, "vault", "key", values[1]);
+    s.expect(&[("one", 1), ("two", 1)]);
+    s.wait_event("one", "Reloaded", "vault");
+    assert_ne!(s.stamps("one"), s.stamps("two"), "a tenant could test guesses with a workload of their own");
+
+    let metrics = controller.get("/metrics").1;
+    controller.terminate();
+    let objects = Value::from([s.api.list("Event", &s.ns), s.api.list("Deployment", &s.ns), s.ledger()].concat());
+    let outputs = [controller.log(), metrics, objects.to_string()].concat();
+    for value in values {
+        for form in [value.into(), BASE64_STANDARD.encode(value), e2e::releases::sha256(value.as_bytes())] {
+            assert!(!outputs.contains(&form), "{form} is in the output");
+        }
+    }
+}
+
+#[test]
+fn a_stamp_that_replaces_no_pod_says_so() {
+    let s = sandbox();
+    let strategy = |kind, name, strategy: Value| consumer(kind, name).auto().with("/spec/updateStrategy", strategy);
+    s.add([
+        strategy("StatefulSet", "manual", json!({"type": "OnDelete"})),
+        strategy("DaemonSet", "agent", json!({"type": "OnDelete"})),
+        strategy("StatefulSet", "canary", json!({"rollingUpdate": {"partition": 1}})),
+        strategy("StatefulSet", "usual", json!({"rollingUpdate": {"partition": 0}})),
+    ]);
+    s.run(&[]);
+    s.change(CONFIGMAP, "settings");
+    s.expect(&[("manual", 1), ("agent", 1), ("canary", 1), ("usual", 1)]);
+    for name in ["manual", "agent", "canary"] {
+        s.wait_event(name, "PodsNotReplaced", "delet");
+    }
+    assert!(s.events("usual", "PodsNotReplaced").is_empty());
+}

@@ -1,0 +1,116 @@
+//! `--webhook-url` in place of reloads, and alerts after them.
+
+use e2e::Listener;
+use e2e::http::Reply;
+
+use crate::support::*;
+
+fn alerting(s: &Sandbox, sink: &str, url: &str) -> Launch {
+    let launch = s.launch(&["--log-level=trace"]).env("ALERT_ON_RELOAD", "true");
+    launch.env("ALERT_SINK", sink).env("ALERT_WEBHOOK_URL", url)
+}
+
+#[test]
+fn a_webhook_is_told_of_any_change_in_scope_and_no_workload_is_written() {
+    let s = sandbox();
+    s.add([idle("web"), idle("api"), configmap("unwatched")]);
+    let hook = Listener::start();
+    s.run(&[&format!("--webhook-url={}/hook?token=1", hook.url())]);
+    s.api.patch(CONFIGMAP, &s.ns, "settings", &json!({}).labelled("team", "a"));
+    let value = s.change(SECRET, "creds");
+    let post = hook.wait_for(1).remove(0);
+    assert_eq!((&*post.method, &*post.target), ("POST", "/hook?token=1"));
+    assert_eq!(
+        (post.header("content-type"), post.json().text("/webhook")),
+        (Some("application/json"), "update successful")
+    );
+    assert!(["creds", &s.ns, "web\"", "api\""].iter().all(|word| post.text().contains(word)), "{}", post.text());
+    assert!(!post.text().contains(&value));
+
+    s.change(CONFIGMAP, "unwatched");
+    assert!(hook.wait_for(2)[1].text().contains("unwatched"));
+    assert_eq!((hook.requests().len(), s.writes()), (2, vec![]));
+}
+
+#[test]
+fn a_webhook_that_fails_is_tried_again() {
+    let s = sandbox();
+    s.add([idle("web")]);
+    let first = Switch::on();
+    let hook = Listener::answering(move |_| {
+        let status = if first.is_on() { 503 } else { 200 };
+        first.set(false);
+        Reply::new(status)
+    });
+    s.run(&["--webhook-url", &hook.url()]);
+    s.change(CONFIGMAP, "settings");
+    assert!(hook.wait_for(2)[1].text().contains("settings"));
+}
+
+#[test]
+fn each_sink_gets_its_own_format() {
+    let s = sandbox();
+    s.add([idle("web")]);
+    let info = "cluster \"blue\"\\ ü";
+    for (sink, pointer) in [(" Slack ", "/attachments/0/text"), ("teams", "/text"), ("GCHAT", "/text"), ("", "")] {
+        let listener = Listener::start();
+        let controller = alerting(&s, sink, &listener.url()).env("ALERT_ADDITIONAL_INFO", info).start();
+        s.change(SECRET, "creds");
+        let alert = listener.wait_for(1).remove(0);
+        let (text, form) = match pointer {
+            "" => (alert.text(), "text/plain"),
+            _ => (alert.json().text(pointer).into(), "application/json"),
+        };
+        assert!(alert.header("content-type").unwrap().starts_with(form), "{sink}: {alert:?}");
+        assert!([info, "web", "creds", &s.ns].iter().all(|word| text.contains(word)), "{sink}: {text}");
+        controller.terminate();
+        assert_eq!(listener.requests().len(), 1);
+    }
+}
+
+#[test]
+fn alerts_go_through_the_proxy_and_only_when_turned_on() {
+    let s = sandbox();
+    s.add([idle("web")]);
+    let (sink, proxy) = (Listener::start(), Listener::start());
+    let url = format!("{}/services/abc", sink.url());
+    let controller = alerting(&s, "slack", &url).env("ALERT_ON_RELOAD", "false").start();
+    s.sentinel();
+    controller.terminate();
+
+    let controller = alerting(&s, "slack", &url).env("ALERT_WEBHOOK_PROXY", proxy.url()).start();
+    s.change(CONFIGMAP, "settings");
+    assert_eq!(proxy.wait_for(1)[0].target, url);
+    controller.terminate();
+    assert!(sink.requests().is_empty());
+
+    s.run(&["--alert-on-reload", "--alert-sink=teams", "--alert-webhook-url", &url, "--alert-additional-info=by flag"]);
+    s.change(CONFIGMAP, "settings");
+    assert!(sink.wait_for(1)[0].json().text("/text").contains("by flag"));
+}
+
+#[test]
+fn a_slow_or_broken_sink_delays_no_reload_and_its_url_is_never_logged() {
+    let s = sandbox();
+    s.add([idle("web")]);
+    let slow = Switch::on();
+    let sink = Listener::answering({
+        let slow = slow.clone();
+        move |_| {
+            slow.hang();
+            Reply::new(500)
+        }
+    });
+    let closed = format!("http://127.0.0.1:{}", e2e::free_port());
+    for (round, base) in [sink.url(), closed].into_iter().enumerate() {
+        let controller = alerting(&s, "slack", &format!("{base}/services/hunter2?key=hunter2")).start();
+        for count in [1, 2] {
+            s.change(CONFIGMAP, "settings");
+            s.wait_rollouts("web", 2 * round + count);
+        }
+        slow.set(false);
+        controller.wait_log(&["warn", "alert"]);
+        assert!(!(controller.log() + &controller.get("/metrics").1).contains("hunter2"));
+        controller.terminate();
+    }
+}
