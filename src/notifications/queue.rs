@@ -1,0 +1,286 @@
+//! One Config's events, from their source until they have been acted on.
+//!
+//! Each secret has one slot: at most one event for it is being delivered, and all that arrive meanwhile merge into
+//! one. Different secrets are delivered side by side, so a wait for one delays no other.
+
+use std::collections::{HashMap, VecDeque};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use tokio::sync::{Notify, watch};
+use tokio::time::{Instant, timeout_at};
+use tokio_util::sync::CancellationToken;
+
+use super::event::{Event, Object};
+use super::lock;
+
+pub const CAPACITY: usize = 1024;
+/// How many finished events are recognised when they come again. Older ones are known by their stamp alone.
+const REMEMBERED: usize = 4096;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Outcome {
+    Done,
+    /// A write failed, and the queue will try again.
+    Retrying,
+    /// A write failed, and only the sender can try again.
+    Failed,
+}
+
+/// Tells the sender what became of an event.
+pub struct Ticket(watch::Receiver<Option<Outcome>>);
+
+impl Ticket {
+    pub async fn outcome(&mut self) -> Outcome {
+        self.0.wait_for(Option::is_some).await.ok().and_then(|outcome| *outcome).unwrap_or(Outcome::Failed)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Retry {
+    pub times: u8,
+    pub linear: bool,
+}
+
+impl Retry {
+    /// For a sender that tries again by itself.
+    pub const NEVER: Self = Self { times: 0, linear: false };
+    /// For a sender that never learns the outcome.
+    pub const PERSISTENT: Self = Self { times: 10, linear: false };
+
+    /// The wait after the given number of failures, unless that was the last try.
+    pub fn delay(self, failures: u8) -> Option<Duration> {
+        (failures <= self.times).then(|| Duration::from_secs(if self.linear { 1 } else { 1 << failures.min(10) }))
+    }
+}
+
+#[derive(Debug, PartialEq)]
+pub struct Full;
+
+#[derive(Default)]
+pub struct Queue {
+    state: Mutex<State>,
+    work: Notify,
+    room: Notify,
+}
+
+#[derive(Default)]
+struct State {
+    slots: HashMap<Key, Slot>,
+    finished: VecDeque<u64>,
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct Key(String, Option<Object>);
+
+#[derive(Default)]
+struct Slot {
+    /// Present while a `Claim` exists, and cancelled when the next event is due.
+    claimed: Option<CancellationToken>,
+    /// The claimed event, until it has an outcome.
+    running: Option<Entry>,
+    next: Option<Entry>,
+}
+
+struct Entry {
+    event: Event,
+    fingerprints: Vec<u64>,
+    tickets: Vec<watch::Sender<Option<Outcome>>>,
+    retry: Retry,
+    failures: u8,
+    interruptions: u8,
+    due: Instant,
+}
+
+fn key(event: &Event) -> Key {
+    Key(event.identifier.clone(), event.object.clone())
+}
+
+impl Entry {
+    fn ticket(&mut self) -> Ticket {
+        if let Some(shared) = self.tickets.last() {
+            return Ticket(shared.subscribe());
+        }
+        let (sender, receiver) = watch::channel(None);
+        self.tickets.push(sender);
+        Ticket(receiver)
+    }
+
+    fn announce(&mut self, outcome: Outcome) {
+        for ticket in self.tickets.drain(..) {
+            ticket.send_replace(Some(outcome));
+        }
+    }
+
+    /// Takes over what an older event was to do, and whoever waits for it.
+    fn absorb(&mut self, mut older: Self) {
+        older.event.aliases.iter().for_each(|alias| self.event.add_alias(alias));
+        older.fingerprints.append(&mut self.fingerprints);
+        older.fingerprints.drain(..older.fingerprints.len().saturating_sub(CAPACITY));
+        self.fingerprints = older.fingerprints;
+        self.tickets.extend(older.tickets.into_iter().filter(|ticket| !ticket.is_closed()));
+        if older.retry.times > self.retry.times {
+            self.retry = older.retry;
+        }
+        self.interruptions = self.interruptions.max(older.interruptions);
+    }
+}
+
+impl Slot {
+    fn put_back(&mut self, entry: Entry) {
+        match &mut self.next {
+            Some(newer) => newer.absorb(entry),
+            None => self.next = Some(entry),
+        }
+    }
+}
+
+impl State {
+    fn add(&mut self, event: Event, retry: Retry) -> Ticket {
+        let fingerprint = event.fingerprint();
+        if fingerprint.is_some_and(|known| self.finished.contains(&known)) {
+            return Ticket(watch::channel(Some(Outcome::Done)).1);
+        }
+        let slot = self.slots.entry(key(&event)).or_default();
+        let mut entries = slot.running.iter_mut().chain(&mut slot.next);
+        if let Some(same) = entries.find(|entry| fingerprint.is_some_and(|known| entry.fingerprints.contains(&known))) {
+            return same.ticket();
+        }
+        let mut entry = Entry {
+            event,
+            fingerprints: fingerprint.into_iter().collect(),
+            tickets: Vec::new(),
+            retry,
+            failures: 0,
+            interruptions: 0,
+            due: Instant::now(),
+        };
+        if let Some(older) = slot.next.take() {
+            entry.absorb(older);
+        }
+        slot.next.insert(entry).ticket()
+    }
+}
+
+impl Queue {
+    /// Takes all of the events, or none.
+    pub fn offer(&self, events: &[Event], retry: Retry) -> Result<Vec<Ticket>, Full> {
+        let mut state = lock(&self.state);
+        let new: std::collections::HashSet<Key> =
+            events.iter().map(key).filter(|key| !state.slots.contains_key(key)).collect();
+        if state.slots.len() + new.len() > CAPACITY {
+            return Err(Full);
+        }
+        self.work.notify_one();
+        Ok(events.iter().map(|event| state.add(event.clone(), retry)).collect())
+    }
+
+    /// Takes the event as soon as there is room.
+    pub async fn push(&self, event: Event, retry: Retry) -> Ticket {
+        loop {
+            let room = self.room.notified();
+            if let Ok(Some(ticket)) = self.offer(std::slice::from_ref(&event), retry).map(|mut one| one.pop()) {
+                return ticket;
+            }
+            room.await;
+        }
+    }
+
+    /// How many secrets have an event that is waiting or being delivered.
+    pub fn depth(&self) -> usize {
+        lock(&self.state).slots.len()
+    }
+
+    /// Waits for events that can be delivered, and claims them all, oldest first.
+    pub async fn claim(self: &Arc<Self>) -> Vec<Claim> {
+        loop {
+            let (claims, later) = self.claim_due(Instant::now());
+            if !claims.is_empty() {
+                return claims;
+            }
+            match later {
+                Some(due) => drop(timeout_at(due, self.work.notified()).await),
+                None => self.work.notified().await,
+            }
+        }
+    }
+
+    fn claim_due(self: &Arc<Self>, now: Instant) -> (Vec<Claim>, Option<Instant>) {
+        let (mut claims, mut later) = (Vec::new(), None);
+        for slot in lock(&self.state).slots.values_mut() {
+            let Some(entry) = &slot.next else { continue };
+            if entry.due > now {
+                later = Some(entry.due.min(later.unwrap_or(entry.due)));
+            } else if let Some(superseded) = &slot.claimed {
+                superseded.cancel();
+            } else {
+                claims.push(Claim {
+                    queue: self.clone(),
+                    event: entry.event.clone(),
+                    superseded: slot.claimed.insert(CancellationToken::new()).clone(),
+                    interruptions: entry.interruptions,
+                    due: entry.due,
+                });
+                slot.running = slot.next.take();
+            }
+        }
+        claims.sort_by_key(|claim| claim.due);
+        (claims, later)
+    }
+}
+
+/// The right to deliver one event. Dropped before it has an outcome, it puts the event back, so nothing is lost when
+/// a newer event takes over or the Config is edited.
+pub struct Claim {
+    queue: Arc<Queue>,
+    pub event: Event,
+    /// Fires once another event for the same secret is due.
+    pub superseded: CancellationToken,
+    /// How many deliveries in a row have given up a wait in favour of a newer event.
+    pub interruptions: u8,
+    due: Instant,
+}
+
+impl Claim {
+    /// Acknowledges the event, unless it has an outcome already.
+    pub fn done(&self) {
+        let mut state = lock(&self.queue.state);
+        let Some(mut entry) = state.slots.get_mut(&key(&self.event)).and_then(|slot| slot.running.take()) else {
+            return;
+        };
+        entry.announce(Outcome::Done);
+        state.finished.extend(entry.fingerprints);
+        let excess = state.finished.len().saturating_sub(REMEMBERED);
+        state.finished.drain(..excess);
+    }
+
+    /// Schedules a retry, or leaves that to the sender, unless the event has an outcome already.
+    pub fn failed(&self) {
+        let mut state = lock(&self.queue.state);
+        let Some(slot) = state.slots.get_mut(&key(&self.event)) else { return };
+        let Some(mut entry) = slot.running.take() else { return };
+        entry.failures = entry.failures.saturating_add(1);
+        let Some(delay) = entry.retry.delay(entry.failures) else { return entry.announce(Outcome::Failed) };
+        entry.announce(Outcome::Retrying);
+        entry.due = Instant::now() + delay;
+        slot.put_back(entry);
+        self.queue.work.notify_one();
+    }
+}
+
+impl Drop for Claim {
+    fn drop(&mut self) {
+        let (mut state, key) = (lock(&self.queue.state), key(&self.event));
+        let Some(slot) = state.slots.get_mut(&key) else { return };
+        slot.claimed = None;
+        if let Some(entry) = slot.running.take() {
+            slot.put_back(Entry { interruptions: self.interruptions, ..entry });
+        }
+        if slot.next.is_some() {
+            self.queue.work.notify_one();
+        } else {
+            state.slots.remove(&key);
+            self.queue.room.notify_waiters();
+        }
+    }
+}

@@ -1,0 +1,117 @@
+//! A client for another cluster, from a kubeconfig or a token, and when it must be made again.
+
+use std::time::Duration;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use kube::config::{KubeConfigOptions, Kubeconfig};
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
+use tokio::time::sleep;
+
+use crate::notifications::api::Api;
+use crate::notifications::crd::{self, SecretKey, ServiceAccount};
+use crate::notifications::plan::Guards;
+
+const CHECK_SECRET_EVERY: Duration = Duration::from_secs(30);
+
+pub enum Remote {
+    Kubeconfig(SecretKey),
+    Token(Server, SecretKey),
+    ServiceAccount(Server, ServiceAccount),
+}
+
+pub struct Server {
+    url: http::Uri,
+    roots: Option<Vec<Vec<u8>>>,
+}
+
+pub struct Session {
+    pub client: kube::Client,
+    credential: String,
+    renew_after: Duration,
+}
+
+impl Remote {
+    pub fn new(url: &str, auth: &crd::KubernetesAuth, guards: Guards) -> Result<Self, String> {
+        let server = || {
+            let url = url.parse().ok().filter(is_https).ok_or("serverURL: must be an https URL")?;
+            Ok::<_, String>(Server { url, roots: crd::given(&auth.ca_bundle).map(certificates).transpose()? })
+        };
+        match (&auth.kube_config_ref, &auth.token_ref, &auth.service_account_ref) {
+            (Some(file), ..) => Ok(Self::Kubeconfig(guards.secret("auth.kubeConfigRef", &file.secret_ref)?)),
+            (_, Some(token), _) => Ok(Self::Token(server()?, guards.secret("auth.tokenRef", &token.secret_ref)?)),
+            (.., Some(account)) => {
+                Ok(Self::ServiceAccount(server()?, guards.account("auth.serviceAccountRef", account)?))
+            }
+            _ => Err("auth: needs kubeConfigRef, tokenRef or serviceAccountRef; leave it out for this cluster".into()),
+        }
+    }
+
+    pub async fn connect(&self, api: &Api) -> Result<Session, String> {
+        let (credential, lasts) = match self {
+            Self::Kubeconfig(key) | Self::Token(_, key) => (api.secret(key).await?, Duration::ZERO),
+            Self::ServiceAccount(_, account) => api.token(account, None).await?,
+        };
+        let mut config = match self {
+            Self::Kubeconfig(key) => {
+                let config = from_kubeconfig(&credential).await;
+                config.map_err(|why| format!("the kubeconfig in Secret {}/{} {why}", key.namespace, key.name))?
+            }
+            Self::Token(server, _) | Self::ServiceAccount(server, _) => {
+                let mut config = kube::Config::new(server.url.clone());
+                config.root_cert = server.roots.clone();
+                config.auth_info.token = Some(credential.clone().into());
+                config
+            }
+        };
+        config.default_retry = false;
+        // kube's errors can quote the key or token that they are about.
+        let client = kube::Client::try_from(config).map_err(|_| "the certificates, key or token cannot be used")?;
+        Ok(Session { client, credential, renew_after: lasts * 4 / 5 })
+    }
+
+    /// Returns once the session's credential has been replaced, or is about to expire.
+    pub async fn outdated(&self, session: &Session, api: &Api) {
+        let (Self::Kubeconfig(key) | Self::Token(_, key)) = self else { return sleep(session.renew_after).await };
+        loop {
+            sleep(CHECK_SECRET_EVERY).await;
+            if api.secret(key).await.is_ok_and(|now| now != session.credential) {
+                return;
+            }
+        }
+    }
+}
+
+fn is_https(url: &http::Uri) -> bool {
+    url.scheme_str() == Some("https")
+}
+
+fn certificates(bundle: &str) -> Result<Vec<Vec<u8>>, &'static str> {
+    let pem = STANDARD.decode(bundle.split_whitespace().collect::<String>()).unwrap_or_else(|_| bundle.into());
+    let all: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(&pem).map(|der| der.map(|der| der.to_vec())).collect();
+    all.ok().filter(|all| !all.is_empty()).ok_or("auth.caBundle: holds no certificate, as PEM or as PEM in base64")
+}
+
+/// Takes inline data only: kube would run a kubeconfig's commands and read its files, our own token among them.
+/// The parser's errors quote the text, so they are not passed on.
+async fn from_kubeconfig(text: &str) -> Result<kube::Config, String> {
+    let file = Kubeconfig::from_yaml(text).map_err(|_| "cannot be parsed")?;
+    let users = file.auth_infos.iter().filter_map(|named| named.auth_info.as_ref()).flat_map(|user| {
+        [
+            ("exec", user.exec.is_some()),
+            ("auth-provider", user.auth_provider.is_some()),
+            ("tokenFile", user.token_file.is_some()),
+            ("client-certificate", user.client_certificate.is_some()),
+            ("client-key", user.client_key.is_some()),
+        ]
+    });
+    let clusters = file.clusters.iter().filter_map(|named| named.cluster.as_ref());
+    let mut fields = users.chain(clusters.map(|each| ("certificate-authority", each.certificate_authority.is_some())));
+    if let Some((field, _)) = fields.find(|(_, present)| *present) {
+        return Err(format!("has {field}, which is refused: only inline data is allowed"));
+    }
+    let config = kube::Config::from_custom_kubeconfig(file, &KubeConfigOptions::default()).await;
+    let config = config.map_err(|_| "has no usable current-context")?;
+    if is_https(&config.cluster_url) { Ok(config) } else { Err("has a server that is not an https URL".into()) }
+}
