@@ -38,6 +38,14 @@ spec:
             - --log-level=info
             - --is-openshift=false
           env:
+            - name: POD_NAME
+              valueFrom:
+                fieldRef:
+                  fieldPath: metadata.name
+            - name: POD_NAMESPACE
+              valueFrom:
+                fieldRef:
+                  fieldPath: metadata.namespace
             - name: RELOADER_NAMESPACE
               valueFrom:
                 fieldRef:

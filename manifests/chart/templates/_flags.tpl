@@ -92,10 +92,7 @@
     {{- $_ := set $env $name (dict "valueFrom" (dict "secretKeyRef" (dict "name" $secret "key" (toString $key)))) }}
   {{- end }}
 {{- end }}
-{{- $fields := dict "RELOADER_NAMESPACE" "metadata.namespace" }}
-{{- if or $r.enableHA ($r.notifications).enabled }}
-  {{- $fields = merge $fields (dict "POD_NAME" "metadata.name" "POD_NAMESPACE" "metadata.namespace") }}
-{{- end }}
+{{- $fields := dict "POD_NAME" "metadata.name" "POD_NAMESPACE" "metadata.namespace" "RELOADER_NAMESPACE" "metadata.namespace" }}
 {{- range $name, $path := merge $fields ($user.field | default dict) }}
   {{- if $path }}{{ $_ := set $env $name (dict "valueFrom" (dict "fieldRef" (dict "fieldPath" $path))) }}{{ end }}
 {{- end }}
