@@ -90,7 +90,18 @@ impl Event {
         self
     }
 
-    pub fn add_alias(&mut self, alias: &str) {
+    /// Makes this event stand for one that arrived earlier too.
+    pub fn absorb(&mut self, earlier: &Self) {
+        earlier.aliases.iter().for_each(|alias| self.add_alias(alias));
+        // Out of order, this may be an old event come again, whose stamp the objects have already. Skipping them
+        // would lose the other one, so the two get a stamp of their own.
+        if self.redeliverable && self.time <= earlier.time {
+            self.id = hash([&*self.stamp(), &*earlier.stamp()]);
+            self.time = earlier.time;
+        }
+    }
+
+    fn add_alias(&mut self, alias: &str) {
         if is_identifier(alias) && self.aliases.len() < MAX_ALIASES && !self.is_called(alias) {
             self.aliases.push(alias.into());
         }

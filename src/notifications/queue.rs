@@ -114,7 +114,7 @@ impl Entry {
 
     /// Takes over what an older event was to do, and whoever waits for it.
     fn absorb(&mut self, mut older: Self) {
-        older.event.aliases.iter().for_each(|alias| self.event.add_alias(alias));
+        self.event.absorb(&older.event);
         older.fingerprints.append(&mut self.fingerprints);
         older.fingerprints.drain(..older.fingerprints.len().saturating_sub(CAPACITY));
         self.fingerprints = older.fingerprints;
