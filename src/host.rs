@@ -70,10 +70,9 @@ impl Permit {
 
 /// Puts a module's reloads through the same gates as the controller's own.
 #[derive(Clone)]
-pub struct Gate(pub mpsc::UnboundedSender<Knock>);
+pub struct Gate(pub(crate) mpsc::UnboundedSender<Knock>);
 
-#[doc(hidden)]
-pub enum Knock {
+pub(crate) enum Knock {
     Enter(Request, oneshot::Sender<Admission>),
     /// Someone has stopped waiting.
     Leave,

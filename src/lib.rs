@@ -1,5 +1,17 @@
 //! Restarts a workload when a ConfigMap or Secret that it uses changes.
+//!
+//! [`model`] and [`engine`] are pure, and hold every decision. The other modules are the edge round them.
+//! `docs/architecture.md` has the picture.
 
+pub mod cli;
+pub mod clock;
+pub mod cluster;
 pub mod config;
+pub mod controller;
+pub mod engine;
 pub mod host;
+pub mod ledger;
 pub mod model;
+#[cfg(feature = "notifications")]
+pub mod notifications;
+pub mod observe;

@@ -60,11 +60,14 @@ impl Entry {
     }
 }
 
+/// A key's id, and the start of its entry's digest.
+type ShortEntry = (u32, [u8; 8]);
+
 /// All that is kept of a source's data.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Content {
     whole: Digest,
-    keys: Option<Box<[(u32, [u8; 8])]>>,
+    keys: Option<Box<[ShortEntry]>>,
 }
 
 impl Content {

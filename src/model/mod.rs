@@ -7,6 +7,7 @@ pub mod csi;
 pub mod digest;
 pub mod duration;
 pub mod edit;
+pub mod job;
 mod json;
 pub mod kind;
 pub mod names;

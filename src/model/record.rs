@@ -61,9 +61,8 @@ pub struct Record {
     pub flap: Flap,
 }
 
-/// A debounce is over before anyone could read about it, and is not worth a write.
 fn is_fleeting(waiting: &Option<Waiting>) -> bool {
-    waiting.is_none_or(|waiting| waiting.reason == Wait::Debounce)
+    waiting.is_none_or(|waiting| waiting.reason.is_fleeting())
 }
 
 impl Record {
@@ -136,6 +135,20 @@ pub struct Waiting {
     /// When that wait ends, if that is known.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub until: Option<Time>,
+}
+
+impl Waiting {
+    /// A reload that has just become owed.
+    pub fn new(since: Time) -> Self {
+        Self { since, due_at: None, reason: Wait::Debounce, until: None }
+    }
+}
+
+impl Wait {
+    /// Whether it is over before anyone could read about it, and so is not worth a write.
+    pub fn is_fleeting(self) -> bool {
+        matches!(self, Self::Syncing | Self::Debounce)
+    }
 }
 
 macro_rules! waits {

@@ -1,0 +1,102 @@
+//! The command line: the controller's flags, and the subcommands that share them.
+
+use std::ffi::OsString;
+use std::path::Path;
+
+use clap::error::ErrorKind;
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+
+use crate::config::{Config, Environment, Flags};
+use crate::model::annotation::boolean;
+
+/// Restarts a workload when a ConfigMap or Secret that it uses changes.
+///
+/// With no subcommand this is the controller. The subcommands apply the same rules, and never write.
+#[derive(Parser)]
+#[command(name = "reloader", version, args_override_self = true)]
+struct Arguments {
+    #[command(subcommand)]
+    task: Option<Task>,
+    #[command(flatten)]
+    flags: Flags,
+    #[cfg(feature = "notifications")]
+    #[command(flatten, next_help_heading = "Notifications")]
+    notifications: crate::notifications::Flags,
+}
+
+/// What to do in place of running the controller.
+#[derive(Subcommand)]
+pub enum Task {
+    /// Check the controller's flags and environment, without a cluster
+    Validate,
+}
+
+/// A command line that has been read and checked.
+pub struct Invocation {
+    /// The subcommand, if there is one.
+    pub task: Option<Task>,
+    /// The flags and the environment.
+    pub config: Config,
+    /// The flags of the notification module.
+    #[cfg(feature = "notifications")]
+    pub notifications: crate::notifications::Flags,
+}
+
+/// The definition of the command line.
+pub fn command() -> clap::Command {
+    Arguments::command().mut_args(|argument| argument.global(true))
+}
+
+/// Reads a command line, from the program's name on.
+pub fn parse(words: impl IntoIterator<Item = OsString>, env: Environment) -> Result<Invocation, clap::Error> {
+    let (mut command, words) = (command(), words.into_iter().collect::<Vec<_>>());
+    let is_plugin =
+        words.first().and_then(|program| Path::new(program).file_stem()).is_some_and(|it| it == "kubectl-reloader");
+    if is_plugin {
+        // Nobody who types `kubectl reloader` means to start a controller with their own rights.
+        command = command.bin_name("kubectl reloader").subcommand_required(true).arg_required_else_help(true);
+    }
+    let words = arrange(&command, words);
+    let arguments = Arguments::from_arg_matches(&command.try_get_matches_from(words)?)?;
+    let config = Config::new(arguments.flags, env);
+    Ok(Invocation {
+        task: arguments.task,
+        config: config.map_err(|error| clap::Error::raw(ErrorKind::ValueValidation, format!("{error}\n")))?,
+        #[cfg(feature = "notifications")]
+        notifications: arguments.notifications,
+    })
+}
+
+/// Allows what kubectl allows: flags before the subcommand, and a bare boolean before an argument.
+fn arrange(command: &clap::Command, mut words: Vec<OsString>) -> Vec<OsString> {
+    let arguments = || command.get_arguments().chain(command.get_subcommands().flat_map(|it| it.get_arguments()));
+    let find = |word: &str| {
+        let is_short = |short: char| word.strip_prefix('-').is_some_and(|rest| rest.chars().eq([short]));
+        arguments().find(|it| {
+            it.get_long().is_some_and(|long| word.strip_prefix("--") == Some(long))
+                || it.get_short().is_some_and(is_short)
+        })
+    };
+    let (mut at, mut subcommand, mut bare) = (1, None, Vec::new());
+    while let Some(word) = words.get(at).and_then(|word| word.to_str()).filter(|word| *word != "--") {
+        let next = words.get(at + 1).and_then(|word| word.to_str()).unwrap_or_default();
+        match find(word).filter(|flag| flag.get_action().takes_values()) {
+            Some(flag)
+                if flag.get_num_args().is_some_and(|count| count.min_values() == 0)
+                    && boolean(next).is_none()
+                    && next != "auto" =>
+            {
+                bare.push(at)
+            }
+            Some(_) => at += 1,
+            None if subcommand.is_none() && command.find_subcommand(word).is_some() => subcommand = Some(at),
+            None => {}
+        }
+        at += 1;
+    }
+    if let Some(at) = subcommand {
+        bare.into_iter().for_each(|flag| words[flag].push("=true"));
+        words[1..=at].rotate_right(1);
+    }
+    words
+}

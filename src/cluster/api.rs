@@ -1,0 +1,199 @@
+//! A thin client: one request, with a timeout, no retry, and a body that only we parse.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use http::header::{ACCEPT, CONTENT_TYPE, DATE, RETRY_AFTER, USER_AGENT};
+use http::{HeaderValue, Method, Request, Response};
+use kube::client::Body;
+use kube::config::{KubeConfigOptions, Kubeconfig};
+use serde::Serialize;
+use serde_json::Value;
+use tokio::time::timeout;
+
+use super::{ApiError, Mandate};
+use crate::clock;
+use crate::config::{Config, process_environment};
+use crate::model::{Family, Kind, Time};
+use crate::observe::Metrics;
+
+/// Longer than the 30 s that an admission webhook may take.
+pub(super) const CALL_TIMEOUT: Duration = Duration::from_secs(35);
+const JSON: &str = "application/json";
+
+/// There is no cluster to talk to.
+#[derive(Debug, thiserror::Error)]
+#[error("no cluster: {0}")]
+pub struct ConnectError(String);
+
+/// A successful answer.
+#[derive(Debug)]
+pub struct Reply {
+    /// Its body.
+    pub body: bytes::Bytes,
+    /// The server's time, to the second.
+    pub date: Time,
+}
+
+impl Reply {
+    /// The body as JSON.
+    pub fn json(&self) -> Result<Value, ApiError> {
+        Ok(serde_json::from_slice(&self.body)?)
+    }
+}
+
+/// The API server. Clones share their connections.
+#[derive(Clone)]
+pub struct Api {
+    client: kube::Client,
+    host: Arc<str>,
+    plurals: Arc<Mutex<BTreeMap<Arc<str>, String>>>,
+    metrics: Option<Arc<Metrics>>,
+    mandate: Option<Mandate>,
+}
+
+impl Api {
+    /// Finds the cluster as kubectl does, or else the one that this pod runs in. It sends nothing yet.
+    pub async fn connect(config: &Config) -> Result<Self, ConnectError> {
+        let named =
+            config.kubeconfig.is_some() || config.context.is_some() || process_environment("KUBECONFIG").is_some();
+        let file = config.kubeconfig.as_ref().map_or_else(Kubeconfig::read, Kubeconfig::read_from);
+        let mut kube = match file {
+            Ok(file) => {
+                let options = KubeConfigOptions { context: config.context.clone(), ..KubeConfigOptions::default() };
+                let read = kube::Config::from_custom_kubeconfig(file, &options).await;
+                read.map_err(|error| ConnectError(format!("the kubeconfig cannot be used: {error}")))?
+            }
+            Err(error) => kube::Config::incluster().ok().filter(|_| !named).ok_or_else(|| {
+                // A YAML error goes on to quote the lines round it, which may hold a token.
+                let error = error.to_string();
+                let cause = error.lines().next().unwrap_or_default();
+                ConnectError(format!("{cause}; set KUBECONFIG or --kubeconfig to a kubeconfig, or run in a pod"))
+            })?,
+        };
+        (kube.default_retry, kube.read_timeout) = (false, None);
+        kube.connect_timeout = Some(Duration::from_secs(10));
+        kube.headers.push((USER_AGENT, HeaderValue::from_static(concat!("reloader/", env!("CARGO_PKG_VERSION")))));
+        let host = kube.cluster_url.authority().map_or("", |authority| authority.as_str()).into();
+        let client =
+            kube.try_into().map_err(|error| ConnectError(format!("the kubeconfig cannot be used: {error}")))?;
+        Ok(Self { client, host, plurals: Arc::default(), metrics: None, mandate: None })
+    }
+
+    pub(crate) fn counted(self, metrics: Arc<Metrics>) -> Self {
+        Self { metrics: Some(metrics), ..self }
+    }
+
+    /// A client that writes only while the mandate lasts.
+    pub(crate) fn under(&self, mandate: Option<Mandate>) -> Self {
+        Self { mandate, ..self.clone() }
+    }
+
+    pub(crate) fn may_write(&self) -> bool {
+        self.mandate.as_ref().is_none_or(Mandate::lasts)
+    }
+
+    /// The underlying client.
+    pub fn client(&self) -> &kube::Client {
+        &self.client
+    }
+
+    /// The server's host and port.
+    pub fn host(&self) -> &str {
+        &self.host
+    }
+
+    /// The namespace of the kubeconfig's context, or of this pod.
+    pub fn default_namespace(&self) -> &str {
+        self.client.default_namespace()
+    }
+
+    /// The path of a collection, in one namespace or in all.
+    pub fn path(api_version: &str, plural: &str, namespace: Option<&str>) -> String {
+        let root = if api_version.contains('/') { "apis" } else { "api" };
+        match namespace {
+            Some(namespace) => format!("/{root}/{api_version}/namespaces/{namespace}/{plural}"),
+            None => format!("/{root}/{api_version}/{plural}"),
+        }
+    }
+
+    /// The path of a workload kind's collection. A kind that discovery does not have is a 404.
+    pub async fn collection(&self, kind: &Kind, namespace: Option<&str>) -> Result<String, ApiError> {
+        if kind.family != Family::Custom && !kind.detected {
+            return Ok(Self::path(&kind.api_version, &kind.plural, namespace));
+        }
+        let plurals = || self.plurals.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(plural) = plurals().get(&kind.qualified) {
+            return Ok(Self::path(&kind.api_version, plural, namespace));
+        }
+        let discovery = self.get(&format!("/apis/{}", kind.api_version)).await?;
+        let of_kind = discovery["resources"].as_array().into_iter().flatten().filter(|it| it["kind"] == *kind.name);
+        let plural = of_kind.filter_map(|it| it["name"].as_str()).find(|name| !name.contains('/'));
+        let plural = plural.ok_or_else(|| ApiError::from_status(404, &Value::Null, None))?;
+        plurals().insert(kind.qualified.clone(), plural.to_owned());
+        Ok(Self::path(&kind.api_version, plural, namespace))
+    }
+
+    /// Reads one object.
+    pub async fn get(&self, path: &str) -> Result<Value, ApiError> {
+        self.read(path).await?.json()
+    }
+
+    /// Reads one object, and leaves it unparsed.
+    pub async fn read(&self, path: &str) -> Result<Reply, ApiError> {
+        self.call(Request::get(path).header(ACCEPT, JSON).body(Body::empty())).await
+    }
+
+    pub(crate) async fn write(&self, method: Method, path: &str, body: &impl Serialize) -> Result<Reply, ApiError> {
+        self.write_as(method, path, JSON, serde_json::to_vec(body)?).await
+    }
+
+    pub(super) async fn write_as(
+        &self,
+        method: Method,
+        path: &str,
+        mime: &str,
+        body: Vec<u8>,
+    ) -> Result<Reply, ApiError> {
+        if !self.may_write() {
+            return Err(ApiError::Deposed);
+        }
+        let path = format!("{path}{}fieldManager=Reloader", if path.contains('?') { '&' } else { '?' });
+        self.call(Request::builder().method(method).uri(path).header(CONTENT_TYPE, mime).body(body.into())).await
+    }
+
+    async fn call(&self, request: http::Result<Request<Body>>) -> Result<Reply, ApiError> {
+        let response = self.open(request).await?;
+        Ok(Reply { date: date(&response), body: whole_body(response).await? })
+    }
+
+    /// Sends a request, and returns once the headers of a successful answer have come.
+    pub(super) async fn open(&self, request: http::Result<Request<Body>>) -> Result<Response<Body>, ApiError> {
+        let request = request.map_err(|error| ApiError::transport(&error))?;
+        let (method, began) = (request.method().clone(), Instant::now());
+        let response = timeout(CALL_TIMEOUT, self.client.send(request)).await;
+        if let Some(metrics) = &self.metrics {
+            let status = response.as_ref().ok().and_then(|sent| sent.as_ref().ok()).map(Response::status);
+            metrics.request(&method, &self.host, status, began.elapsed());
+        }
+        let response = response.map_err(|_| ApiError::timeout(CALL_TIMEOUT))?.map_err(|it| ApiError::transport(&it))?;
+        if response.status().is_success() {
+            return Ok(response);
+        }
+        let code = response.status().as_u16();
+        let retry_after = response.headers().get(RETRY_AFTER).and_then(|it| it.to_str().ok()?.parse().ok());
+        let status = serde_json::from_slice(&whole_body(response).await.unwrap_or_default()).unwrap_or_default();
+        Err(ApiError::from_status(code, &status, retry_after.map(Duration::from_secs)))
+    }
+}
+
+async fn whole_body(response: Response<Body>) -> Result<bytes::Bytes, ApiError> {
+    let body = timeout(CALL_TIMEOUT, response.into_body().collect_bytes()).await;
+    body.map_err(|_| ApiError::timeout(CALL_TIMEOUT))?.map_err(|error| ApiError::transport(&error))
+}
+
+pub(super) fn date(response: &Response<Body>) -> Time {
+    let header = response.headers().get(DATE).and_then(|date| date.to_str().ok());
+    header.and_then(|date| chrono::DateTime::parse_from_rfc2822(date).ok()).map_or_else(clock::now, Time::from)
+}

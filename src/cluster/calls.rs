@@ -1,0 +1,69 @@
+//! Makes the engine's calls to the API server, and says how each ended.
+
+use http::Method;
+
+use super::{Api, ApiError, jobs, pods};
+use crate::engine::{Call, Failure, Fault, Outcome};
+use crate::model::edit::Edit;
+use crate::model::{Settings, Source, SourceKey, Workload, WorkloadKey};
+
+/// Makes a call. Those that are not for the API server are the caller's, and come back as `None`.
+pub(crate) async fn perform(api: &Api, settings: &Settings, call: &Call) -> Option<Outcome> {
+    let result = match call {
+        Call::Patch(key, edit) => patch(api, settings, key, edit).await,
+        Call::ListPods(workload, selector) => pods::list(api, workload, selector).await,
+        Call::Evict(namespace, pod) => pods::evict(api, namespace, pod).await,
+        Call::RunJob(cronjob, name) => jobs::run(api, cronjob, name).await,
+        Call::RecreateJob(job) => jobs::recreate(api, settings, job).await,
+        Call::ReadSource(key) => read_source(api, settings, key).await,
+        Call::Admit(..) | Call::Announce(..) => return None,
+    };
+    Some(
+        result.unwrap_or_else(
+            |error| if error.code() == Some(404) { Outcome::Gone } else { Outcome::Failed(error.into()) },
+        ),
+    )
+}
+
+async fn path(api: &Api, settings: &Settings, key: &WorkloadKey) -> Result<String, ApiError> {
+    Ok(format!("{}/{}", api.collection(settings.kind(key.kind), Some(&key.namespace)).await?, key.name))
+}
+
+pub(crate) async fn read_workload(
+    api: &Api,
+    settings: &Settings,
+    key: &WorkloadKey,
+) -> Result<Box<Workload>, ApiError> {
+    let object = api.get(&path(api, settings, key).await?).await?;
+    Ok(Box::new(Workload::read(key.kind, &object, settings)?))
+}
+
+async fn patch(api: &Api, settings: &Settings, key: &WorkloadKey, edit: &Edit) -> Result<Outcome, ApiError> {
+    let patch = edit.render(settings.kind(key.kind), settings);
+    let body = serde_json::to_vec(&patch.body)?;
+    match api.write_as(Method::PATCH, &path(api, settings, key).await?, patch.content_type, body).await {
+        Ok(reply) => {
+            let workload = Workload::read(key.kind, &reply.json()?, settings)?;
+            Ok(Outcome::Written { workload: Some(Box::new(workload)), at: reply.date })
+        }
+        Err(error) if error.code() == Some(404) => Err(error),
+        Err(error) => {
+            let invalid = error.code() == Some(422);
+            let mut failure = Failure::from(error);
+            if invalid || matches!(failure.fault, Fault::Conflict | Fault::Unknown) {
+                failure.current = read_workload(api, settings, key).await.ok();
+            }
+            // A stale patch can fail to apply before its precondition is looked at.
+            if invalid && failure.current.as_ref().is_some_and(|now| now.resource_version != edit.resource_version) {
+                failure.fault = Fault::Conflict;
+            }
+            Ok(Outcome::Failed(failure))
+        }
+    }
+}
+
+async fn read_source(api: &Api, settings: &Settings, key: &SourceKey) -> Result<Outcome, ApiError> {
+    let collection = Api::path(key.id.kind.api_version(), key.id.kind.plural(), Some(&key.namespace));
+    let reply = api.read(&format!("{collection}/{}", key.id.name)).await?;
+    Ok(Outcome::Source(Source::read(key.id.kind, &reply.body, settings)?))
+}

@@ -1,0 +1,137 @@
+//! The one loop. It owns the engine, hands it every input, and starts what it asks for.
+
+use std::collections::BTreeMap;
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::{mpsc, watch};
+use tokio::task::JoinHandle;
+use tokio::time::{Instant, sleep};
+use tokio_util::sync::CancellationToken;
+use tracing::info;
+
+use super::calls::Caller;
+use super::leader::Role;
+use super::report::Reporter;
+use crate::clock;
+use crate::cluster::{Watcher, describe_feed};
+use crate::engine::{self, Command, Engine, Feed, Input};
+use crate::host::Knock;
+use crate::ledger::{Ledger, format};
+use crate::model::Settings;
+use crate::observe::{Metrics, Probe, Question};
+
+/// Timers run on the wall clock, which can be stepped, so no sleep is long.
+const LONGEST_SLEEP: Duration = Duration::from_secs(10);
+
+/// Where the loop's work comes from.
+pub(super) struct Channels {
+    pub inputs: mpsc::Receiver<Input>,
+    pub probes: mpsc::Receiver<Probe>,
+    pub knocks: mpsc::UnboundedReceiver<Knock>,
+    pub role: watch::Receiver<Role>,
+    pub shutdown: CancellationToken,
+}
+
+pub(super) struct EventLoop {
+    pub engine: Engine,
+    pub settings: Arc<Settings>,
+    pub metrics: Arc<Metrics>,
+    pub watcher: Watcher,
+    pub caller: Caller,
+    pub reporter: Reporter,
+    pub ledger: Arc<Ledger>,
+    pub inputs: mpsc::Sender<Input>,
+    pub feeds: BTreeMap<Feed, JoinHandle<Infallible>>,
+}
+
+impl EventLoop {
+    /// Returns after the shutdown, once the writes in flight have ended and the ledger has been offered its last.
+    pub async fn run(&mut self, mut channels: Channels) {
+        for feed in engine::feeds(&self.settings) {
+            self.start_feed(feed);
+        }
+        let (mut batch, mut ready, mut stopping) = (Vec::new(), false, false);
+        while !self.engine.has_stopped() {
+            let pause = self.engine.next_wake().map_or(LONGEST_SLEEP, |at| (at - clock::now()).min(LONGEST_SLEEP));
+            let (mut probe, limit) = (None, channels.inputs.max_capacity());
+            tokio::select! {
+                _ = channels.inputs.recv_many(&mut batch, limit) => {}
+                Some(asked) = channels.probes.recv() => probe = Some(asked),
+                Some(knock) = channels.knocks.recv(), if self.engine.is_acting() => batch = self.caller.knock(knock),
+                Ok(()) = channels.role.changed() => {}
+                () = channels.shutdown.cancelled(), if !stopping => {
+                    stopping = true;
+                    batch.push(Input::Stop);
+                }
+                () = sleep(pause) => {}
+            }
+            self.pass(&mut batch);
+
+            // Once ready, always ready: a replica that the API server has left is no better for a restart.
+            let role = *channels.role.borrow();
+            if !ready && self.is_ready(role) {
+                ready = true;
+                let census = self.engine.census();
+                info!("Ready, with {} sources and {} workloads in view", census.sources, census.workloads);
+            }
+            if let Some((question, answer)) = probe {
+                if question == Question::Metrics {
+                    self.metrics.set_gauges(&self.engine.census(), role == Role::Leader, clock::now());
+                }
+                answer.send(if ready { Vec::new() } else { self.awaited(role) }).ok();
+            }
+        }
+    }
+
+    fn pass(&mut self, batch: &mut Vec<Input>) {
+        let (began, now, had_input) = (Instant::now(), clock::now(), !batch.is_empty());
+        for input in batch.drain(..) {
+            self.engine.handle(input, now);
+        }
+        for command in self.engine.poll(now) {
+            match command {
+                Command::Call(ticket, call) => self.caller.start(ticket, call),
+                Command::Store(shard) => self.store(shard),
+                Command::Relist(feed) => self.start_feed(feed),
+                Command::Refuse(id, refusal) => self.caller.refuse(id, refusal),
+                Command::Notify(notice) => self.reporter.report(notice, now),
+                Command::Count(count) => self.metrics.count(count, &self.settings),
+            }
+        }
+        self.reporter.events.set_busy(self.engine.is_calling());
+        if had_input {
+            self.metrics.pass(began.elapsed());
+        }
+    }
+
+    fn start_feed(&mut self, feed: Feed) {
+        if let Some(old) = self.feeds.insert(feed.clone(), tokio::spawn(self.watcher.clone().run(feed))) {
+            old.abort();
+        }
+    }
+
+    fn store(&self, shard: usize) {
+        let (key, records) = self.engine.shard(shard);
+        let (key, packed) = (*key, format::encode(key, clock::now(), records));
+        let (ledger, inputs) = (self.ledger.clone(), self.inputs.clone());
+        tokio::spawn(
+            async move { inputs.send(Input::Stored(shard, ledger.store(shard, key, packed).await)).await.ok() },
+        );
+    }
+
+    fn is_ready(&self, role: Role) -> bool {
+        self.engine.unsynced().next().is_none() && (role == Role::Standby || self.engine.has_first_checkpoint())
+    }
+
+    fn awaited(&self, role: Role) -> Vec<String> {
+        let lists = self.engine.unsynced().map(|feed| format!("the list of {}", describe_feed(feed, &self.settings)));
+        let last = match role {
+            Role::Starting => Some("a first try at the Lease"),
+            Role::Standby => None,
+            Role::Leader => Some("the first checkpoint of the ledger"),
+        };
+        lists.chain(last.map(Into::into)).collect()
+    }
+}

@@ -1,0 +1,91 @@
+//! The way to leadership: reach the cluster, win the election if there is one, and load the ledger.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::StreamExt;
+use tokio::sync::{mpsc, watch};
+use tokio::time::{Instant, sleep, timeout_at};
+use tracing::warn;
+
+use super::Fatal;
+use crate::cluster::{Api, ApiError, Election};
+use crate::engine::{Input, Loaded};
+use crate::ledger::Ledger;
+use crate::model::digest::Key;
+use crate::model::record::SHARDS;
+
+/// Long enough for an API server to restart, and short enough for a wrong address to be noticed.
+const REACH_PATIENCE: Duration = Duration::from_secs(30);
+const CONCURRENT_LOADS: usize = 2;
+
+/// How far this replica has come.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Role {
+    Starting,
+    Standby,
+    Leader,
+}
+
+/// Returns once the API server has answered, with anything but a refusal of our credentials.
+pub(super) async fn reach(api: &Api) -> Result<(), Fatal> {
+    let (deadline, mut cause) = (Instant::now() + REACH_PATIENCE, None);
+    while let Ok(answer) = timeout_at(deadline, api.read("/version")).await {
+        match answer {
+            Err(error) if matches!(error, ApiError::Transport(_)) || error.code() == Some(401) => {
+                if cause.replace(error.to_string()).is_none() {
+                    warn!("Waiting up to {} s for the cluster at {}: {error}", REACH_PATIENCE.as_secs(), api.host());
+                }
+                sleep(Duration::from_millis(500)).await;
+            }
+            _ => return Ok(()),
+        }
+    }
+    Err(Fatal::Unreachable { host: api.host().into(), cause: cause.unwrap_or_else(|| "it does not answer".into()) })
+}
+
+/// Leads for as long as this replica may. `ledger` is `None` in a dry run.
+pub(super) async fn lead(
+    mut election: Option<&mut Election>,
+    ledger: Option<Arc<Ledger>>,
+    inputs: &mpsc::Sender<Input>,
+    role: &watch::Sender<Role>,
+) -> Fatal {
+    let mut keys = [Key([0; 32]); SHARDS];
+    if let Err(error) = keys.iter_mut().try_for_each(|key| getrandom::fill(&mut key.0)) {
+        return Fatal::Random(error);
+    }
+    let fence = match &mut election {
+        Some(election) => Some(election.win(|| _ = role.send_replace(Role::Standby)).await),
+        None => None,
+    };
+    role.send_replace(Role::Leader);
+    let load = async {
+        inputs.send(Input::Lead { fence }).await.ok();
+        load(ledger.as_deref(), keys, inputs).await;
+        std::future::pending().await
+    };
+    match election {
+        Some(election) => tokio::select! {
+            () = election.hold() => Fatal::Deposed,
+            never = load => never,
+        },
+        None => load.await,
+    }
+}
+
+async fn load(ledger: Option<&Ledger>, keys: [Key; SHARDS], inputs: &mpsc::Sender<Input>) {
+    let load = |(shard, key)| async move {
+        let loaded = match ledger {
+            Some(ledger) => ledger.load(shard, key).await,
+            None => Loaded { key, records: Vec::new(), written_at: None, refused: false },
+        };
+        let known = loaded.written_at.is_some() || loaded.refused;
+        inputs.send(Input::Loaded(shard, loaded)).await.ok();
+        known
+    };
+    let known = futures::stream::iter(keys.into_iter().enumerate()).map(load).buffer_unordered(CONCURRENT_LOADS);
+    if !known.collect::<Vec<_>>().await.contains(&true) && ledger.is_some() {
+        warn!("There is no stored state, as on a first start: nothing is reloaded for changes made before now");
+    }
+}

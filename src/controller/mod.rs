@@ -1,0 +1,181 @@
+//! Puts the controller together, and ends it in order.
+
+mod calls;
+mod event_loop;
+mod leader;
+mod report;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::future::BoxFuture;
+use tokio::sync::{mpsc, watch};
+use tokio::time::{sleep, timeout};
+use tokio_util::sync::CancellationToken;
+use tracing::{info, warn};
+
+use self::calls::Caller;
+use self::event_loop::{Channels, EventLoop};
+use self::leader::Role;
+use self::report::Reporter;
+use crate::cluster::{Api, ConnectError, Election, Watcher};
+use crate::config::{Address, Config, process_environment};
+use crate::engine::Engine;
+use crate::host::{Gate, Host};
+use crate::ledger::Ledger;
+use crate::observe::{self, Endpoint, Metrics, Probe};
+
+/// Feeds wait when the loop is this far behind.
+const INPUT_QUEUE: usize = 64;
+/// With the Lease's release and the last messages, this stays within a pod's grace period.
+const WRITES_PATIENCE: Duration = Duration::from_secs(8);
+const MESSAGES_PATIENCE: Duration = Duration::from_secs(2);
+
+/// Something that runs beside the controller, and returns after [`Host::shutdown`].
+pub type Module = Box<dyn FnOnce(Host) -> BoxFuture<'static, ()>>;
+
+/// Why the controller cannot go on.
+#[derive(Debug, thiserror::Error)]
+pub enum Fatal {
+    /// No cluster is configured.
+    #[error(transparent)]
+    Connect(#[from] ConnectError),
+    /// The cluster has never answered.
+    #[error("no cluster at {host}: {cause}")]
+    Unreachable {
+        /// Its host and port.
+        host: String,
+        /// The last error.
+        cause: String,
+    },
+    /// The address of a flag cannot be listened on.
+    #[error("cannot listen on {0}={1}: {2}")]
+    Listen(&'static str, Address, std::io::Error),
+    /// The Lease was not renewed in time.
+    #[error("lost the Lease, so another replica may be leading")]
+    Deposed,
+    /// There is nothing to make keys from.
+    #[error("the system gives no random bytes: {0}")]
+    Random(getrandom::Error),
+    /// Two metrics clash.
+    #[error("cannot register the metrics: {0}")]
+    Metrics(#[from] prometheus::Error),
+}
+
+/// Runs the controller until `shutdown` fires.
+pub async fn run(config: Config, module: Option<Module>, shutdown: CancellationToken) -> Result<(), Fatal> {
+    let settings = config.settings.clone();
+    let metrics = Arc::new(Metrics::new(config.count_by_namespace)?);
+    let api = Api::connect(&config).await?.counted(metrics.clone());
+    let (probe, mut probes) = mpsc::channel(8);
+    for (flag, address) in &config.addresses {
+        observe::serve(address, metrics.clone(), probe.clone())
+            .await
+            .map_err(|error| Fatal::Listen(flag, address.clone(), error))?;
+    }
+    tokio::select! {
+        reached = leader::reach(&api) => reached?,
+        () = answer_unreached(&mut probes) => {}
+        () = shutdown.cancelled() => return Ok(()),
+    }
+
+    let namespace = config.namespace.clone().unwrap_or_else(|| api.default_namespace().into());
+    let identity = identity(&config);
+    greet(&config, &namespace);
+    let mut election =
+        config.lease.clone().map(|lease| Election::new(api.clone(), lease, &namespace, identity.clone()));
+    let writer = api.under(election.as_ref().map(Election::mandate));
+    let ledger = Arc::new(Ledger::new(writer.clone(), &namespace, config.install(), &identity));
+    let ((input, inputs), (knock, knocks)) = (mpsc::channel(INPUT_QUEUE), mpsc::unbounded_channel());
+    let (set_role, role) = watch::channel(Role::Starting);
+
+    let module = module.map(|module| {
+        tokio::spawn(module(Host {
+            client: api.client().clone(),
+            namespace,
+            pod_name: config.pod_name.clone(),
+            scope: settings.scope.clone(),
+            dry_run: settings.dry_run,
+            ha: election.is_some(),
+            leading: leading(role.clone()),
+            shutdown: shutdown.clone(),
+            registry: metrics.registry.clone(),
+            gate: Gate(knock),
+        }))
+    });
+    let webhook = config.webhook_url.clone().map(|url| Endpoint::new(url, None));
+    let mut event_loop = EventLoop {
+        engine: Engine::new(settings.clone()),
+        watcher: Watcher::new(api.clone(), settings.clone(), metrics.clone(), input.clone()),
+        caller: Caller::new(writer, settings.clone(), webhook, input.clone()),
+        reporter: Reporter::start(&config, api, identity, metrics.clone()),
+        ledger: ledger.clone(),
+        inputs: input.clone(),
+        feeds: Default::default(),
+        settings: settings.clone(),
+        metrics,
+    };
+
+    let overdue = async {
+        shutdown.cancelled().await;
+        info!("Stopping");
+        sleep(WRITES_PATIENCE).await;
+    };
+    tokio::select! {
+        biased;
+        fatal = leader::lead(election.as_mut(), Some(ledger).filter(|_| !settings.dry_run), &input, &set_role) => return Err(fatal),
+        () = overdue => warn!("Some writes have not ended; whatever they leave owed is caught up at the next start"),
+        () = event_loop.run(Channels { inputs, probes, knocks, role, shutdown: shutdown.clone() }) => {}
+    }
+
+    // The module stops writing before the Lease goes, and what is merely told can follow after.
+    let EventLoop { reporter, caller, .. } = event_loop;
+    drop(caller);
+    if let Some(module) = module {
+        timeout(MESSAGES_PATIENCE, module).await.ok();
+    }
+    if let Some(election) = &mut election {
+        election.release().await;
+    }
+    timeout(MESSAGES_PATIENCE, reporter.finish()).await.ok();
+    Ok(())
+}
+
+async fn answer_unreached(probes: &mut mpsc::Receiver<Probe>) {
+    while let Some((_, answer)) = probes.recv().await {
+        answer.send(vec!["the API server".into()]).ok();
+    }
+}
+
+fn leading(mut role: watch::Receiver<Role>) -> watch::Receiver<bool> {
+    let (set, leading) = watch::channel(false);
+    tokio::spawn(async move {
+        let leads = role.wait_for(|role| *role == Role::Leader).await.is_ok();
+        set.send_replace(leads);
+        set.closed().await;
+    });
+    leading
+}
+
+/// Two replicas must never share an identity, or both would hold the Lease.
+fn identity(config: &Config) -> String {
+    config.pod_name.clone().unwrap_or_else(|| {
+        let host = process_environment("HOSTNAME").unwrap_or_else(|| "reloader".into());
+        format!("{host}-{:08x}", getrandom::u32().unwrap_or_else(|_| std::process::id()))
+    })
+}
+
+fn greet(config: &Config, namespace: &str) {
+    let settings = &config.settings;
+    let scope =
+        if settings.scope.namespaces.is_empty() { "the cluster".into() } else { settings.scope.namespaces.join(", ") };
+    let state = if settings.dry_run {
+        "as a dry run that writes nothing".into()
+    } else {
+        format!("with its state in namespace {namespace}")
+    };
+    info!("Reloader {} is watching {scope}, {state}", env!("CARGO_PKG_VERSION"));
+    for note in &config.notes {
+        warn!("{note}");
+    }
+}

@@ -1,0 +1,61 @@
+//! Proof that someone else's change of a pod template replaces every pod.
+
+use super::order::Order;
+use crate::model::{Family, Workload};
+
+const MAX_TEMPLATES: usize = 16;
+
+/// The templates of which a workload may still have pods.
+#[derive(Debug, Default)]
+pub(super) struct History {
+    /// Every pod is, or is being replaced by, one from after this resourceVersion.
+    pub replaced_at: Option<u64>,
+    earlier: Vec<u64>,
+    /// There may be pods of templates that are not in `earlier`.
+    incomplete: bool,
+}
+
+/// What a new version of a workload did to its template, stamps aside.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Shift {
+    None,
+    /// Every pod is replaced.
+    Replaces,
+    /// It went back to a template that still has pods, and those stay.
+    Returns,
+    Unproven,
+}
+
+impl History {
+    pub fn new(workload: &Workload, order: Order) -> Self {
+        match order {
+            // A live event about an unknown workload is its creation.
+            Order::Live(version) => Self { replaced_at: Some(version), ..Self::default() },
+            _ => Self { incomplete: !workload.rollout.uniform && workload.generation > 1, ..Self::default() },
+        }
+    }
+
+    pub fn advance(&mut self, old: &Workload, new: &Workload, order: Order) -> Shift {
+        let hash = |workload: &Workload| workload.template.as_ref().map_or(0, |template| template.hash);
+        let mut shift = Shift::None;
+        if hash(old) != hash(new) {
+            // How a custom kind's controller answers a change is not known: some update pods in place.
+            let replaces = new.rolls_all_pods() && new.family != Family::Custom && !self.incomplete;
+            (shift, self.replaced_at) = match order {
+                _ if self.earlier.contains(&hash(new)) => (Shift::Returns, None),
+                Order::Live(version) if replaces => (Shift::Replaces, Some(version)),
+                _ => (Shift::Unproven, None),
+            };
+            if self.earlier.len() < MAX_TEMPLATES {
+                self.earlier.push(hash(old));
+            } else {
+                self.incomplete = true;
+            }
+        }
+        self.incomplete |= !matches!(order, Order::Live(_)) && old.generation != new.generation;
+        if new.rollout.uniform {
+            (self.earlier, self.incomplete) = (Vec::new(), false);
+        }
+        shift
+    }
+}

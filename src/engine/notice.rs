@@ -1,0 +1,99 @@
+//! What the engine tells people, through the log, events and alerts.
+
+use std::sync::Arc;
+
+use super::WorkloadRef;
+use crate::model::{SourceId, SourceKey};
+
+/// What a notice is about.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Subject {
+    /// A workload.
+    Workload(WorkloadRef),
+    /// A source, with its UID if the notice is to be an event.
+    Source(SourceKey, Option<Arc<str>>),
+}
+
+/// The kinds of notice.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reason {
+    /// A reload happened.
+    Reloaded,
+    /// A reload would have happened, but for `--dry-run`.
+    WouldReload,
+    /// A reload waits, as its workload or the flags ask.
+    Waiting,
+    /// A pause ended.
+    Resumed,
+    /// A stamp replaces no pods, or not all of them.
+    PodsNotReplaced,
+    /// An annotation cannot be used.
+    InvalidAnnotation,
+    /// A write failed.
+    ReloadFail,
+    /// A write failed as it did before, which is counted but not said again.
+    ReloadFailAgain,
+    /// A flapping source is being slowed.
+    Throttled,
+    /// Someone removed a stamp, and stale pods are left.
+    Reverted,
+    /// A reload waits because its data broke another workload.
+    Halted,
+    /// A rollout failed.
+    RolloutFailed,
+    /// Pods may not be listed, so the workload is stamped in place of a restart.
+    RestartUnavailable,
+    /// Worth a line in the log, and no more.
+    Remark,
+}
+
+impl Reason {
+    /// The `reason` of its event, if it is one.
+    pub fn event(self) -> Option<&'static str> {
+        Some(match self {
+            Self::Reloaded => "Reloaded",
+            Self::Waiting => "ReloadWaiting",
+            Self::Resumed => "Resumed",
+            Self::PodsNotReplaced => "PodsNotReplaced",
+            Self::InvalidAnnotation => "InvalidAnnotation",
+            Self::ReloadFail => "ReloadFail",
+            Self::Throttled => "ReloadThrottled",
+            Self::Reverted => "ReloadReverted",
+            Self::Halted => "ReloadHalted",
+            Self::RolloutFailed => "RolloutFailed",
+            Self::RestartUnavailable => "RestartUnavailable",
+            Self::WouldReload | Self::ReloadFailAgain | Self::Remark => return None,
+        })
+    }
+
+    /// Whether someone should look.
+    pub fn is_warning(self) -> bool {
+        !matches!(
+            self,
+            Self::Reloaded | Self::WouldReload | Self::Waiting | Self::Resumed | Self::PodsNotReplaced | Self::Remark
+        )
+    }
+}
+
+/// One thing to tell.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Notice {
+    /// What it is about.
+    pub subject: Subject,
+    /// Its kind.
+    pub reason: Reason,
+    /// One line, which does not repeat the subject.
+    pub message: String,
+    /// The sources behind a reload.
+    pub sources: Vec<SourceId>,
+}
+
+/// Names sources in a sentence, and only counts them past the tenth.
+pub fn name_sources<'a>(sources: impl IntoIterator<Item = &'a SourceId>) -> String {
+    let mut sources = sources.into_iter();
+    let named = sources.by_ref().take(10).map(ToString::to_string).collect::<Vec<_>>().join(", ");
+    match sources.count() {
+        0 => named,
+        more => format!("{named} and {more} more"),
+    }
+}

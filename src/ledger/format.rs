@@ -1,0 +1,90 @@
+//! One shard as bytes: gzip of JSON. Every later release must go on reading each format that has been written.
+
+use std::io::{BufReader, BufWriter, Read};
+use std::time::Duration;
+
+use base64::Engine as _;
+use base64::engine::general_purpose::STANDARD;
+use flate2::Compression;
+use flate2::read::GzDecoder;
+use flate2::write::GzEncoder;
+use serde::{Deserialize, Serialize};
+
+use crate::model::Time;
+use crate::model::digest::Key;
+use crate::model::record::Record;
+
+/// The format that this release writes.
+pub const FORMAT: u32 = 1;
+/// What fits in a Secret.
+pub const MAX_BYTES: usize = (1 << 20) - 1024;
+const MAX_UNPACKED_BYTES: u64 = 64 << 20;
+/// An older shard would replay changes that everyone has forgotten.
+pub const MAX_AGE: Duration = Duration::from_secs(7 * 24 * 3600);
+
+/// The records of some namespaces, with the key that their MACs were made with.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Shard {
+    /// The key.
+    pub key: Key,
+    /// When it was written.
+    pub written_at: Time,
+    /// The records.
+    pub records: Vec<Record>,
+}
+
+/// Why a shard cannot be used. It quotes nothing, since a shard holds a key.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Distrust {
+    /// It is not a shard, or has been damaged.
+    #[error("it is corrupt")]
+    Corrupt,
+    /// A later release wrote it.
+    #[error("it has format {0}, and this release reads format {FORMAT}")]
+    Format(u32),
+    /// It is past [`MAX_AGE`].
+    #[error("it is older than 7 days")]
+    Old,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Stored<R> {
+    format: u32,
+    key: String,
+    written_at: Time,
+    records: Vec<R>,
+}
+
+/// Packs a shard.
+pub fn encode<'a>(key: &Key, written_at: Time, records: impl Iterator<Item = &'a Record>) -> std::io::Result<Vec<u8>> {
+    let stored = Stored { format: FORMAT, key: STANDARD.encode(key.0), written_at, records: records.collect() };
+    let mut writer = BufWriter::new(GzEncoder::new(Vec::new(), Compression::new(3)));
+    serde_json::to_writer(&mut writer, &stored)?;
+    writer.into_inner()?.finish()
+}
+
+/// Unpacks a shard, whatever its age.
+pub fn decode(bytes: &[u8]) -> Result<Shard, Distrust> {
+    #[derive(Deserialize)]
+    struct Header {
+        format: u32,
+    }
+
+    let unpacked = || BufReader::new(GzDecoder::new(bytes).take(MAX_UNPACKED_BYTES));
+    let stored = serde_json::from_reader(unpacked()).ok().filter(|stored: &Stored<Record>| stored.format == FORMAT);
+    let Some(Stored { key, written_at, mut records, .. }) = stored else {
+        let format = serde_json::from_reader(unpacked()).map_or(FORMAT, |header: Header| header.format);
+        return Err(if format == FORMAT { Distrust::Corrupt } else { Distrust::Format(format) });
+    };
+    let key = STANDARD.decode(key).ok().and_then(|key| key.try_into().ok()).ok_or(Distrust::Corrupt)?;
+    for record in &mut records {
+        record.edges.sort_by(|a, b| a.source.cmp(&b.source));
+        record.edges.dedup_by(|a, b| a.source == b.source);
+    }
+    Ok(Shard { key: Key(key), written_at, records })
+}
+
+/// Unpacks a shard that is to be acted on.
+pub fn decode_trusted(bytes: &[u8], now: Time) -> Result<Shard, Distrust> {
+    decode(bytes).and_then(|shard| if now - shard.written_at > MAX_AGE { Err(Distrust::Old) } else { Ok(shard) })
+}

@@ -1,0 +1,60 @@
+//! The Jobs that a reload creates.
+
+use serde_json::{Value, json};
+
+use super::json::{condition, items};
+
+/// The labels that the Job controller adds, and that would tie a new Job to the old one's UID.
+const GENERATED_LABELS: [&str; 4] =
+    ["controller-uid", "batch.kubernetes.io/controller-uid", "job-name", "batch.kubernetes.io/job-name"];
+
+/// One run of a CronJob, as `kubectl create job --from` makes it.
+pub fn from_cronjob(cronjob: &Value, name: &str) -> Value {
+    let template = &cronjob["spec"]["jobTemplate"];
+    let mut annotations = template["metadata"]["annotations"].as_object().cloned().unwrap_or_default();
+    annotations.insert("cronjob.kubernetes.io/instantiate".into(), "manual".into());
+    let (owner, uid) = (&cronjob["metadata"]["name"], &cronjob["metadata"]["uid"]);
+    json!({
+        "apiVersion": "batch/v1",
+        "kind": "Job",
+        "metadata": {
+            "name": name,
+            "labels": template["metadata"]["labels"],
+            "annotations": annotations,
+            "ownerReferences": [{"apiVersion": "batch/v1", "kind": "CronJob", "name": owner, "uid": uid, "controller": true}],
+        },
+        "spec": template["spec"],
+    })
+}
+
+/// A Job as it can be created again.
+pub fn again(job: &Value) -> Value {
+    let metadata = &job["metadata"];
+    let mut again = json!({
+        "apiVersion": "batch/v1",
+        "kind": "Job",
+        "metadata": {
+            "name": metadata["name"],
+            "labels": metadata["labels"],
+            "annotations": metadata["annotations"],
+            "ownerReferences": metadata["ownerReferences"],
+        },
+        "spec": job["spec"],
+    });
+    if job["spec"]["manualSelector"] != true {
+        let labels = ["/metadata/labels", "/spec/template/metadata/labels"].map(|at| (at, &GENERATED_LABELS[..]));
+        for (at, keys) in labels.into_iter().chain([("/spec", &["selector"][..])]) {
+            if let Some(fields) = again.pointer_mut(at).and_then(Value::as_object_mut) {
+                fields.retain(|key, _| !keys.contains(&key.as_str()));
+            }
+        }
+    }
+    again
+}
+
+/// Whether a Job is an unfinished run of the CronJob with this UID.
+pub fn is_running_for(job: &Value, cronjob: &str) -> bool {
+    items(&job["metadata"]["ownerReferences"]).iter().any(|owner| owner["uid"] == cronjob)
+        && job["metadata"]["deletionTimestamp"].is_null()
+        && ["Complete", "Failed"].iter().all(|end| condition(&job["status"], end)["status"] != "True")
+}

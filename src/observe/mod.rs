@@ -1,0 +1,13 @@
+//! What the controller shows of itself: logs, metrics, health, and messages to other systems.
+
+mod alerts;
+pub mod log;
+mod metrics;
+mod outbound;
+mod routes;
+
+pub(crate) use alerts::Alerts;
+pub use alerts::{Alert, Message};
+pub(crate) use metrics::Metrics;
+pub(crate) use outbound::Endpoint;
+pub(crate) use routes::{Probe, Question, serve};
