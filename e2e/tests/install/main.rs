@@ -1,0 +1,11 @@
+//! What `manifests/` and `scripts/image` install: the chart, the plain manifests, the alerts and the image.
+
+mod cluster;
+mod flags;
+#[cfg(target_os = "linux")]
+mod image;
+mod in_step;
+mod monitoring;
+mod rbac;
+mod render;
+mod values;
