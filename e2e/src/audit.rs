@@ -1,11 +1,13 @@
 //! The API server's audit log, which shows what a service account asked for.
 
+use std::collections::HashMap;
+use std::fs::File;
+use std::io::{Read, Seek, SeekFrom};
 use std::path::Path;
 
 use serde_json::{Value, json};
 
 use crate::objects::Object;
-use crate::process::read_text;
 
 /// One request for a resource. Discovery and health checks are left out.
 #[derive(Clone, Debug)]
@@ -47,12 +49,29 @@ pub(crate) fn policy() -> Value {
     })
 }
 
-pub(crate) fn calls(log: &Path, account_namespace: &str) -> Vec<Call> {
-    let user = format!("\"system:serviceaccount:{account_namespace}:");
-    let text = read_text(log);
-    // The last line may be half written.
-    let entries = text.lines().filter(|line| line.contains(&user)).filter_map(|line| serde_json::from_str(line).ok());
-    entries.filter_map(|entry| call(&entry)).collect()
+/// The log as far as it has been read. Tests poll it, so each line is read only once.
+#[derive(Default)]
+pub(crate) struct Audit {
+    offset: u64,
+    by_account_namespace: HashMap<String, Vec<Call>>,
+}
+
+impl Audit {
+    pub(crate) fn calls(&mut self, log: &Path, account_namespace: &str) -> Vec<Call> {
+        let mut fresh = Vec::new();
+        if let Ok(mut file) = File::open(log) {
+            file.seek(SeekFrom::Start(self.offset)).and_then(|_| file.read_to_end(&mut fresh)).expect("the audit log");
+        }
+        // The last line may be half written.
+        fresh.truncate(fresh.iter().rposition(|byte| *byte == b'\n').map_or(0, |end| end + 1));
+        self.offset += fresh.len() as u64;
+        for entry in serde_json::Deserializer::from_slice(&fresh).into_iter::<Value>() {
+            let entry = entry.expect("the audit log is JSON");
+            let namespace = entry.text("/user/username").split(':').nth(2).unwrap_or_default();
+            self.by_account_namespace.entry(namespace.into()).or_default().extend(call(&entry));
+        }
+        self.by_account_namespace.get(account_namespace).cloned().unwrap_or_default()
+    }
 }
 
 fn call(entry: &Value) -> Option<Call> {

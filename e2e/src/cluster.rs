@@ -16,6 +16,9 @@ use crate::{Api, Call, History, Kubelet, Process, ScratchDir, audit, free_port, 
 
 const CONTROLLERS: &str = "deployment,replicaset,statefulset,daemonset,job,cronjob,disruption,garbagecollector";
 
+/// The API server is what tests spend their CPU on, and it spends less if it collects garbage less often.
+const LAZY_GC: &str = "400";
+
 /// A running control plane. Dropping it ends its processes and removes its data.
 ///
 /// There is no scheduler, and no controller for namespaces or service accounts: a deleted namespace stays
@@ -29,16 +32,19 @@ pub struct Cluster {
     manager: Option<Process>,
     apiserver: Mutex<Process>,
     _etcd: Process,
-    ports: Ports,
+    setup: Setup,
     counter: AtomicUsize,
+    audit: Mutex<audit::Audit>,
     /// A folder for logs, kubeconfigs and a test's own files.
     pub dir: ScratchDir,
 }
 
+/// What the API server is started, and started again, with.
 #[derive(Clone, Copy)]
-struct Ports {
-    etcd: u16,
-    apiserver: u16,
+struct Setup {
+    etcd_port: u16,
+    port: u16,
+    gogc: &'static str,
 }
 
 impl Cluster {
@@ -50,10 +56,11 @@ impl Cluster {
 
     /// A private cluster in which workloads get pods.
     pub fn start() -> Arc<Self> {
-        let mut cluster = Self::boot();
+        let mut cluster = Self::boot(LAZY_GC);
         let mut manager = Command::new(control_plane_tool("kube-controller-manager"));
         manager.arg("--kubeconfig").arg(cluster.kubeconfig()).arg(format!("--controllers={CONTROLLERS}"));
         manager.args(["--leader-elect=false", "--secure-port=0", "--kube-api-qps=500", "--kube-api-burst=1000"]);
+        manager.args(["--concurrent-deployment-syncs=20", "--concurrent-replicaset-syncs=20"]);
         cluster.manager = Some(Process::spawn(&mut manager, cluster.dir.join("kube-controller-manager.log")));
         cluster.kubelet = Some(Kubelet::start(&cluster.api, &cluster.history));
         Arc::new(cluster)
@@ -61,24 +68,40 @@ impl Cluster {
 
     /// A private cluster of only etcd and the API server: no pods, and no status on workloads. It starts faster.
     pub fn bare() -> Arc<Self> {
-        Arc::new(Self::boot())
+        Arc::new(Self::boot(LAZY_GC))
     }
 
-    fn boot() -> Self {
-        let (dir, ports) = (ScratchDir::new(), Ports { etcd: free_port(), apiserver: free_port() });
+    /// A [bare](Cluster::bare) cluster that is to hold a great deal, so its API server does not trade memory for speed.
+    pub fn large() -> Arc<Self> {
+        Arc::new(Self::boot("100"))
+    }
+
+    fn boot(gogc: &'static str) -> Self {
+        let (dir, setup) = (ScratchDir::new(), Setup { etcd_port: free_port(), port: free_port(), gogc });
         let token = BASE64_URL_SAFE_NO_PAD.encode(random_bytes());
         dir.write("tokens.csv", format!("{token},admin,admin,system:masters\n"));
         dir.write("audit.json", audit::policy().to_string());
         write_signing_keys(&dir);
-        let etcd = start_etcd(&dir, ports.etcd);
-        let apiserver = start_apiserver(&dir, ports);
+        let etcd = start_etcd(&dir, setup.etcd_port);
+        let apiserver = start_apiserver(&dir, setup);
         let api = until_within(180, "kube-apiserver to be ready", || {
             etcd.assert_running();
             apiserver.assert_running();
-            Api::new(ports.apiserver, &token, &dir.join("certs/apiserver.crt")).filter(is_ready)
+            Api::new(setup.port, &token, &dir.join("certs/apiserver.crt")).filter(is_ready)
         });
         let (history, apiserver, counter) = (History::new(&api), Mutex::new(apiserver), AtomicUsize::new(1));
-        let cluster = Self { api, history, kubelet: None, manager: None, apiserver, _etcd: etcd, ports, counter, dir };
+        let cluster = Self {
+            api,
+            history,
+            kubelet: None,
+            manager: None,
+            apiserver,
+            _etcd: etcd,
+            setup,
+            counter,
+            audit: Mutex::default(),
+            dir,
+        };
         cluster.write_kubeconfig("admin", &token, "default");
         cluster
     }
@@ -90,7 +113,7 @@ impl Cluster {
 
     /// `https://127.0.0.1:PORT`.
     pub fn url(&self) -> String {
-        format!("https://127.0.0.1:{}", self.ports.apiserver)
+        format!("https://127.0.0.1:{}", self.setup.port)
     }
 
     /// The PEM file that the API server's certificate is checked against.
@@ -178,7 +201,7 @@ impl Cluster {
 
     /// What the service accounts of a namespace have asked of the API server, oldest first.
     pub fn calls(&self, account_namespace: &str) -> Vec<Call> {
-        audit::calls(&self.dir.join("audit.log"), account_namespace)
+        self.audit.lock().unwrap().calls(&self.dir.join("audit.log"), account_namespace)
     }
 
     /// Kills the API server. etcd keeps the data.
@@ -190,7 +213,7 @@ impl Cluster {
     pub fn restart_apiserver(&self) {
         let mut apiserver = self.apiserver.lock().unwrap();
         apiserver.kill();
-        *apiserver = start_apiserver(&self.dir, self.ports);
+        *apiserver = start_apiserver(&self.dir, self.setup);
         until_within(180, "kube-apiserver to be ready again", || {
             apiserver.assert_running();
             is_ready(&self.api)
@@ -223,11 +246,11 @@ fn start_etcd(dir: &Path, port: u16) -> Process {
     Process::spawn(etcd.arg(format!("--initial-cluster=default={peer}")), dir.join("etcd.log"))
 }
 
-fn start_apiserver(dir: &Path, ports: Ports) -> Process {
+fn start_apiserver(dir: &Path, setup: Setup) -> Process {
     let mut apiserver = Command::new(control_plane_tool("kube-apiserver"));
-    apiserver.current_dir(dir).args([
-        &format!("--etcd-servers=http://127.0.0.1:{}", ports.etcd),
-        &format!("--secure-port={}", ports.apiserver),
+    apiserver.current_dir(dir).env("GOGC", setup.gogc).args([
+        &format!("--etcd-servers=http://127.0.0.1:{}", setup.etcd_port),
+        &format!("--secure-port={}", setup.port),
         "--bind-address=127.0.0.1",
         // A loopback address cannot be published as the `kubernetes` Service's endpoint, so none is.
         "--advertise-address=127.0.0.1",

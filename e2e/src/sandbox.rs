@@ -54,7 +54,9 @@ impl Sandbox {
     pub fn named(cluster: &Arc<Cluster>, ns: &str, home: &str, rules: &[Value]) -> Self {
         let (ns, home) = (cluster.namespace(ns), cluster.namespace(home));
         cluster.api.create(&home, &named("ServiceAccount", "reloader"));
-        cluster.grant(&home, "reloader", "", rules);
+        if !rules.is_empty() {
+            cluster.grant(&home, "reloader", "", rules);
+        }
         let (kubeconfig, (kinds, controllers)) = (cluster.login(&home, "reloader"), Default::default());
         Self { cluster: cluster.clone(), api: cluster.api.clone(), ns, home, kubeconfig, kinds, controllers }
     }

@@ -22,7 +22,7 @@ fn heal(s: &Sandbox, namespace: &str, name: &str) -> usize {
 
 #[test]
 fn a_slot_is_held_until_each_kind_has_finished_even_across_a_crash() {
-    let s = sandbox();
+    let s = sandbox_with_pods();
     let names = ["web", "db", "agent"];
     s.add([
         app("web").replicas(2),
@@ -55,7 +55,7 @@ fn a_slot_is_held_until_each_kind_has_finished_even_across_a_crash() {
 
 #[test]
 fn workloads_whose_pods_will_not_move_hold_no_slot() {
-    let s = sandbox();
+    let s = sandbox_with_pods();
     let set = |name, strategy: Value| consumer("StatefulSet", name).auto().with("/spec/updateStrategy", strategy);
     s.add([
         app("a-paused"),
@@ -76,7 +76,7 @@ fn workloads_whose_pods_will_not_move_hold_no_slot() {
 
 #[test]
 fn slots_are_shared_fairly_between_namespaces() {
-    let s = sandbox();
+    let s = sandbox_with_pods();
     let small = s.neighbour("small");
     s.grant(&small, &watch_rules());
     s.api.patch("Deployment", &small, "web", &json!({"spec": {"replicas": 1}}));
@@ -118,7 +118,7 @@ fn halted(s: &Sandbox, edit: impl Fn(Value) -> Value) -> (Controller, &'static s
 
 #[test]
 fn a_halt_spares_other_sources_survives_a_crash_and_is_lifted_by_new_data() {
-    let s = sandbox();
+    let s = sandbox_with_pods();
     s.add([
         configmap("own"),
         deployment("unrelated").auto().using(env_from(CONFIGMAP, "own")),
@@ -142,7 +142,7 @@ fn a_halt_spares_other_sources_survives_a_crash_and_is_lifted_by_new_data() {
 
 #[test]
 fn a_halt_is_lifted_when_its_victim_recovers_or_is_deleted() {
-    let s = sandbox();
+    let s = sandbox_with_pods();
     let (controller, victim, others) = halted(&s, |it| it);
     heal(&s, &s.ns, victim);
     let second = until("the next rollout", || rolled(&s, &others).pop());
@@ -154,7 +154,7 @@ fn a_halt_is_lifted_when_its_victim_recovers_or_is_deleted() {
 
 #[test]
 fn restarts_take_slots_and_halt_like_rollouts() {
-    let s = sandbox();
+    let s = sandbox_with_pods();
     let (_, victim, others) = halted(&s, |it| it.annotated(STRATEGY, "restart"));
     s.change(CONFIGMAP, "settings");
     [victim, others[0], others[1]].into_iter().for_each(|name| s.fresh(name));
@@ -163,7 +163,7 @@ fn restarts_take_slots_and_halt_like_rollouts() {
 
 #[test]
 fn a_passed_progress_deadline_is_a_failure_and_without_a_budget_nothing_halts() {
-    let s = sandbox();
+    let s = sandbox_with_pods();
     s.add(["a", "b"].map(|name| app(name).with("/spec/progressDeadlineSeconds", 3)));
     let controller = s.run(&[ONE]);
     s.set(CONFIGMAP, "settings", "key", CRASH);
@@ -176,7 +176,7 @@ fn a_passed_progress_deadline_is_a_failure_and_without_a_budget_nothing_halts() 
 
 #[test]
 fn a_workload_that_was_already_broken_halts_no_one() {
-    let s = sandbox();
+    let s = sandbox_with_pods();
     s.add([configmap("poison").entry("key", CRASH), app("healthy").annotated(HOLD, "true")]);
     s.create(&app("broken").using(env_from(CONFIGMAP, "poison")));
     until("a crashing pod", || s.get("broken")["status"]["unavailableReplicas"] == 1);
@@ -190,7 +190,7 @@ fn a_workload_that_was_already_broken_halts_no_one() {
 
 #[test]
 fn the_end_of_a_pause_waits_for_a_slot() {
-    let s = sandbox();
+    let s = sandbox_with_pods();
     s.add([
         configmap("own"),
         deployment("first").auto().using(env_from(CONFIGMAP, "own")),

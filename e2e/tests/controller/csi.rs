@@ -3,6 +3,7 @@
 use crate::support::*;
 
 const GROUP: &str = "secrets-store.csi.x-k8s.io";
+const CLASS: &str = "SecretProviderClass";
 const STATUS: &str = "SecretProviderClassPodStatus";
 const CLASS_AUTO: &str = "secretproviderclass.reloader.stakater.com/auto";
 const CLASS_LIST: &str = "secretproviderclass.reloader.stakater.com/reload";
@@ -11,7 +12,9 @@ const CLASS_EXCLUDE: &str = "secretproviderclasses.exclude.reloader.stakater.com
 fn with_driver() -> Sandbox {
     let s = sandbox();
     s.cluster.install_crd(&crd(GROUP, "v1", STATUS, "secretproviderclasspodstatuses"));
-    s.grant(&s.ns, &[rule(GROUP, "secretproviderclasspodstatuses", "list watch")]);
+    s.cluster.install_crd(&crd(GROUP, "v1", CLASS, "secretproviderclasses"));
+    s.grant(&s.ns, &[rule(GROUP, "secretproviderclasses secretproviderclasspodstatuses", "list watch")]);
+    s.add([named(CLASS, "vault").annotated(MATCH, "true").with("/spec/provider", "vault")]);
     s
 }
 
@@ -38,6 +41,7 @@ fn a_class_is_watched_by_the_same_rules_as_other_sources() {
     s.add([
         mounting("auto").auto(),
         mounting("typed").annotated(CLASS_AUTO, "true"),
+        mounting("seeker").annotated(SEARCH, "true"),
         mounting("on-pod").pod_annotated(CLASS_AUTO, "true"),
         deployment("named").replicas(0).annotated(CLASS_LIST, "va.*"),
         deployment("init").replicas(0).auto().using_in("initContainers", "init", class_volume()),
@@ -48,10 +52,15 @@ fn a_class_is_watched_by_the_same_rules_as_other_sources() {
     report(&s, "pod-1", 1);
     s.run(&["--enable-csi-integration"]);
     report(&s, "pod-1", 2);
-    s.expect(&[("auto", 1), ("typed", 1), ("on-pod", 1), ("named", 1), ("init", 1)]);
+    s.expect(&[("auto", 1), ("typed", 1), ("seeker", 1), ("on-pod", 1), ("named", 1), ("init", 1)]);
     s.assert_rollouts(&[("excluded", 0), ("secrets-only", 0), ("foreign", 0)]);
     assert_eq!(Vec::from_iter(s.stamps("auto").into_keys()), ["STAKATER_VAULT_SECRETPROVIDERCLASS"]);
     s.change(CONFIGMAP, "settings");
+    s.expect(&[("auto", 2), ("typed", 1)]);
+
+    s.api.patch(CLASS, &s.ns, "vault", &json!({}).annotated(IGNORE, "true"));
+    s.sentinel();
+    report(&s, "pod-1", 3);
     s.expect(&[("auto", 2), ("typed", 1)]);
 }
 

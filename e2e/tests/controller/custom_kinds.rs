@@ -100,7 +100,7 @@ fn a_kind_whose_crd_comes_late_blocks_nothing_and_is_picked_up() {
 
 #[test]
 fn a_custom_kind_with_a_selector_can_be_restarted() {
-    let s = sandbox();
+    let s = sandbox_with_pods();
     install(&s, "pools.test", "v1", "Pool", "pools");
     let pool = s.create(&consumer("Pool", "workers").auto().annotated(STRATEGY, "restart"));
     s.create(&consumer("Pool", "no-selector").auto().annotated(STRATEGY, "restart").with("/spec/selector", ()));

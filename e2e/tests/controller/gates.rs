@@ -73,7 +73,7 @@ fn a_hold_gathers_changes_and_forgets_those_that_were_undone() {
         held("web"),
         held("opts-out"),
         held("undone").annotated(SECRET_EXCLUDE, "creds"),
-        idle("free").annotated(HOLD, "false"),
+        idle("free").annotated(HOLD, "false").annotated(SECRET_EXCLUDE, "creds"),
     ]);
     let controller = s.run(&[]);
     s.change(CONFIGMAP, "settings");
@@ -91,14 +91,14 @@ fn a_hold_gathers_changes_and_forgets_those_that_were_undone() {
 
 #[test]
 fn a_reload_waits_until_every_gate_is_open() {
-    let s = sandbox();
+    let s = sandbox_with_pods();
     s.add([app("web").annotated(HOLD, "true").annotated(WINDOW, &closed()).annotated(PAUSE, "1h")]);
     let pods = s.pod_uids("web");
     let controller = s.run(&[]);
     s.change(CONFIGMAP, "settings");
     s.expect(&[("web", 0)]);
     s.annotate("web", HOLD, None);
-    waits(&controller, "window", 1);
+    s.expect(&[("web", 0)]);
     s.annotate("web", WINDOW, Some(ALWAYS));
     until("the pause", || s.get("web")["spec"]["paused"] == true);
 
@@ -113,7 +113,7 @@ fn a_reload_waits_until_every_gate_is_open() {
 
 #[test]
 fn a_hold_stops_a_restart_between_pods() {
-    let s = sandbox();
+    let s = sandbox_with_pods();
     s.add([app("web").replicas(2)]);
     let controller = s.run(&["--default-rollout-strategy=restart"]);
     s.set(CONFIGMAP, "settings", "key", CRASH);

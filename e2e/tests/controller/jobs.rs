@@ -15,7 +15,7 @@ fn cronjob(name: &str) -> Value {
 
 #[test]
 fn a_cronjob_gets_one_run_from_its_template_and_only_if_it_asked() {
-    let s = sandbox();
+    let s = sandbox_with_pods();
     let longest = "n".repeat(52);
     s.add([
         cronjob("nightly")
@@ -53,7 +53,7 @@ fn a_cronjob_gets_one_run_from_its_template_and_only_if_it_asked() {
 
 #[test]
 fn a_run_honours_the_concurrency_policy() {
-    let s = sandbox();
+    let s = sandbox_with_pods();
     let names = ["allow", "forbid", "replace"];
     s.add(
         ["Allow", "Forbid", "Replace"]
@@ -78,7 +78,7 @@ fn a_run_honours_the_concurrency_policy() {
 
 #[test]
 fn a_job_is_made_again_unless_it_did_not_ask_or_a_cronjob_owns_it() {
-    let s = sandbox();
+    let s = sandbox_with_pods();
     let owner = s.create(&workload("CronJob", "nightly"));
     let owner = json!([{"apiVersion": "batch/v1", "kind": "CronJob", "name": "nightly", "uid": owner.uid(), "controller": true}]);
     s.add([
@@ -127,7 +127,7 @@ fn a_job_that_could_not_be_made_again_is_not_deleted() {
 
 #[test]
 fn a_deleted_job_is_made_even_if_the_first_try_fails() {
-    let s = sandbox();
+    let s = sandbox_with_pods();
     let job = s.create(&consumer("Job", "migrate").auto());
     let first = Switch::on();
     let proxy = Proxy::start(&s, move |request, forward| {

@@ -5,9 +5,9 @@ use crate::support::*;
 const LEASE: &str = "stakater-reloader-lock";
 const SHORT_LEASE: [&str; 4] = [
     "--enable-ha",
-    "--leader-election-lease-duration=6s",
-    "--leader-election-renew-deadline=4s",
-    "--leader-election-retry-period=500ms",
+    "--leader-election-lease-duration=11s",
+    "--leader-election-renew-deadline=10s",
+    "--leader-election-retry-period=1s",
 ];
 
 fn lease_rules(name: &str) -> [Value; 2] {

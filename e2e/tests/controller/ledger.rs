@@ -1,11 +1,15 @@
 //! The stored state: where it is, and what happens when it cannot be trusted or reached.
 
+use std::io::Write;
+
 use base64::prelude::*;
+use flate2::read::GzDecoder;
+use flate2::write::GzEncoder;
 
 use crate::support::*;
 
 /// Spoils the ledger while no controller runs and a change is owed. The past is then forgotten, and the future is not.
-fn forgets_the_past_after(spoil: impl Fn(&Sandbox, Value)) {
+fn forgets_the_past_after(warning: &str, spoil: impl Fn(&Sandbox, Value)) {
     let s = sandbox();
     s.add([idle("web")]);
     let controller = s.run(&[]);
@@ -18,7 +22,7 @@ fn forgets_the_past_after(spoil: impl Fn(&Sandbox, Value)) {
 
     let controller = s.run(&[]);
     s.expect(&[("web", 1)]);
-    controller.wait_log(&["warn", "ledger"]);
+    controller.wait_log(&["warn", warning]);
     controller.terminate();
     s.change(SECRET, "creds");
     s.run(&[]);
@@ -26,23 +30,61 @@ fn forgets_the_past_after(spoil: impl Fn(&Sandbox, Value)) {
 }
 
 /// Edits the bytes of each entry of a shard.
-fn rewrite(s: &Sandbox, shard: &Value, edit: impl Fn(&str, Vec<u8>) -> Vec<u8>) {
+fn rewrite(s: &Sandbox, shard: &Value, edit: impl Fn(Vec<u8>) -> Vec<u8>) {
     let mut data = shard["data"].clone();
-    for (key, value) in data.as_object_mut().unwrap() {
-        *value = BASE64_STANDARD.encode(edit(key, BASE64_STANDARD.decode(value.text("")).unwrap())).into();
+    for value in data.as_object_mut().unwrap().values_mut() {
+        *value = BASE64_STANDARD.encode(edit(BASE64_STANDARD.decode(value.text("")).unwrap())).into();
     }
     assert_ne!(data, shard["data"]);
     s.api.patch(SECRET, &s.home, shard.name(), &json!({"data": data}));
 }
 
+/// Edits the JSON inside a shard.
+fn repack(s: &Sandbox, shard: &Value, edit: impl Fn(Value) -> Value) {
+    rewrite(s, shard, |bytes| {
+        let content = edit(serde_json::from_reader(GzDecoder::new(&bytes[..])).unwrap());
+        let mut packed = GzEncoder::new(Vec::new(), flate2::Compression::fast());
+        packed.write_all(content.to_string().as_bytes()).unwrap();
+        packed.finish().unwrap()
+    });
+}
+
+fn aged(days: i64) -> impl Fn(Value) -> Value {
+    move |content| {
+        let written_at = content["written_at"].as_i64().unwrap() - days * 24 * 3600 * 1000;
+        content.with("/written_at", written_at)
+    }
+}
+
+#[test]
+fn a_ledger_from_a_later_release_restarts_nothing() {
+    forgets_the_past_after("format", |s, shard| repack(s, &shard, |content| content.with("/format", 999)));
+}
+
+#[test]
+fn a_ledger_older_than_a_week_restarts_nothing() {
+    forgets_the_past_after("older", |s, shard| repack(s, &shard, aged(8)));
+}
+
+#[test]
+fn a_ledger_younger_than_a_week_is_caught_up_from() {
+    let s = sandbox();
+    s.add([idle("web")]);
+    s.run(&[]).terminate();
+    s.change(CONFIGMAP, "settings");
+    repack(&s, &s.ledger()[0], aged(6));
+    s.run(&[]);
+    s.expect(&[("web", 1)]);
+}
+
 #[test]
 fn a_lost_ledger_restarts_nothing() {
-    forgets_the_past_after(|s, shard| s.api.delete(SECRET, &s.home, shard.name()));
+    forgets_the_past_after("no stored state", |s, shard| s.api.delete(SECRET, &s.home, shard.name()));
 }
 
 #[test]
 fn a_garbled_ledger_restarts_nothing() {
-    forgets_the_past_after(|s, shard| rewrite(s, &shard, |_, bytes| bytes[..bytes.len() / 2].to_vec()));
+    forgets_the_past_after("corrupt", |s, shard| rewrite(s, &shard, |bytes| bytes[..bytes.len() / 2].to_vec()));
 }
 
 #[test]

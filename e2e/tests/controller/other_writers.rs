@@ -45,7 +45,7 @@ fn an_upgrade_in_downtime_proves_nothing() {
 
 #[test]
 fn a_removed_stamp_is_reported_and_never_put_back() {
-    let s = sandbox();
+    let s = sandbox_with_pods();
     // A paused Deployment keeps its old pods for as long as the test needs them.
     s.add([app("stale"), app("rolled")]);
     s.patch("stale", json!({"spec": {"paused": true}}));
@@ -71,7 +71,7 @@ fn a_removed_stamp_is_reported_and_never_put_back() {
 
 #[test]
 fn on_revert_restart_replaces_the_pods_that_an_owner_kept_stale() {
-    let s = sandbox();
+    let s = sandbox_with_pods();
     s.add([app("web").replicas(2).slow(2.0)]);
     let in_git = json!({"spec": {"template": s.get("web")["spec"]["template"]}});
     s.run(&["--on-revert=restart", "--reload-strategy=annotations"]);
@@ -88,7 +88,7 @@ fn on_revert_restart_replaces_the_pods_that_an_owner_kept_stale() {
 
 #[test]
 fn a_flapping_source_is_slowed_and_its_last_value_arrives() {
-    let s = sandbox();
+    let s = sandbox_with_pods();
     s.add([app("web")]);
     let controller = s.run(&["--debounce=0", "--flap-threshold=2"]);
     for count in [1, 2] {

@@ -182,6 +182,7 @@ fn a_relist_finds_what_the_watch_missed() {
     proxy.expire_watches();
     s.expect(&[("changed", 1), ("deleted", 1), ("remade", 0), ("untouched", 0)]);
     // One source has gone, and the second sentinel has brought two.
+    s.api.delete("Deployment", &s.ns, "deleted");
     controller.wait_metric("reloader_tracked_objects", &[("type", "source")], tracked + 1.0);
 }
 

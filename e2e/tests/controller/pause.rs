@@ -8,7 +8,7 @@ fn is_paused(s: &Sandbox, name: &str) -> bool {
 
 #[test]
 fn later_changes_join_a_pause_and_it_ends_after_a_crash() {
-    let s = sandbox();
+    let s = sandbox_with_pods();
     s.add([app("web").annotated(PAUSE, "1h")]);
     let pods = s.pod_uids("web");
     let controller = s.run(&[]);
@@ -85,7 +85,7 @@ fn a_pause_is_ended_from_what_the_object_says_and_a_persons_never() {
 
 #[test]
 fn other_kinds_and_restarts_are_held_back_for_the_period_across_a_crash() {
-    let s = sandbox();
+    let s = sandbox_with_pods();
     s.add(
         [consumer("StatefulSet", "db").auto(), app("web").annotated(STRATEGY, "restart")]
             .map(|it| it.annotated(PAUSE, "1h")),

@@ -18,7 +18,7 @@ fn evictions(s: &Sandbox) -> Vec<String> {
 
 #[test]
 fn each_kind_loses_one_pod_at_a_time_and_only_its_own() {
-    let s = sandbox();
+    let s = sandbox_with_pods();
     let names = ["web", "db", "agent"];
     s.add([
         restarting("Deployment", "web").replicas(2).slow(0.5),
@@ -47,7 +47,7 @@ fn each_kind_loses_one_pod_at_a_time_and_only_its_own() {
 
 #[test]
 fn a_pod_that_is_not_ready_goes_first() {
-    let s = sandbox();
+    let s = sandbox_with_pods();
     s.add([restarting("Deployment", "web").replicas(3)]);
     let ailing = s.pods("web").remove(1);
     s.kubelet().set_ready(&ailing, false);
@@ -60,7 +60,7 @@ fn a_pod_that_is_not_ready_goes_first() {
 
 #[test]
 fn a_bad_config_costs_one_pod_and_the_next_good_one_repairs_it() {
-    let s = sandbox();
+    let s = sandbox_with_pods();
     s.add([restarting("Deployment", "web").replicas(3)]);
     let controller = s.run(&[]);
     s.set(CONFIGMAP, "settings", "key", CRASH);
@@ -76,7 +76,7 @@ fn a_bad_config_costs_one_pod_and_the_next_good_one_repairs_it() {
 
 #[test]
 fn a_disruption_budget_is_waited_for_and_is_no_failure() {
-    let s = sandbox();
+    let s = sandbox_with_pods();
     let budget = json!({"selector": {"matchLabels": {"app": "web"}}, "minAvailable": 2});
     s.add([restarting("Deployment", "web").replicas(2), named("PodDisruptionBudget", "guard").with("/spec", budget)]);
     let pods = s.pod_uids("web");
@@ -95,7 +95,7 @@ fn a_disruption_budget_is_waited_for_and_is_no_failure() {
 
 #[test]
 fn a_half_done_restart_is_finished_after_a_crash() {
-    let s = sandbox();
+    let s = sandbox_with_pods();
     s.add([restarting("Deployment", "web").replicas(3).slow(1.5)]);
     let controller = s.run(&[]);
     s.change(CONFIGMAP, "settings");
@@ -110,7 +110,7 @@ fn a_half_done_restart_is_finished_after_a_crash() {
 
 #[test]
 fn a_change_in_the_middle_reaches_the_pods_already_replaced() {
-    let s = sandbox();
+    let s = sandbox_with_pods();
     s.add([restarting("StatefulSet", "db").replicas(2).slow(1.0)]);
     s.run(&[]);
     s.change(CONFIGMAP, "settings");

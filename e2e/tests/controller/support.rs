@@ -1,7 +1,7 @@
 //! What the tests share. Their controllers have only the documented rights, so a call beyond those fails a test.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, LazyLock};
 
 pub use e2e::objects::*;
 pub use e2e::{CRASH, Cluster, Controller, Launch, Proxy, Sandbox, is_ready, until, until_within};
@@ -41,8 +41,16 @@ pub fn ledger_rules(install: &str) -> Vec<Value> {
     vec![rule("", "secrets", "create"), rule("", "secrets", "get update").with("/resourceNames", names)]
 }
 
-/// A sandbox in the shared cluster with the sources `settings` and `creds`, and no cluster-wide right.
+/// A sandbox with the sources `settings` and `creds`, and no cluster-wide right.
+///
+/// Nothing in its cluster acts on workloads, which saves most of the CPU where only the controller's writes matter.
 pub fn sandbox() -> Sandbox {
+    static BARE: LazyLock<Arc<Cluster>> = LazyLock::new(Cluster::bare);
+    sandbox_with(&BARE, &watch_rules())
+}
+
+/// [`sandbox`], in a cluster where workloads get pods and a status.
+pub fn sandbox_with_pods() -> Sandbox {
     sandbox_with(&Cluster::shared(), &watch_rules())
 }
 

@@ -23,7 +23,7 @@ fn check_rows(s: &Sandbox, rows: &[Row], sentinel: impl Fn()) {
 
 #[test]
 fn every_kind_comes_back_with_the_new_value() {
-    let s = sandbox();
+    let s = sandbox_with_pods();
     let kinds = [("Deployment", "web"), ("StatefulSet", "db"), ("DaemonSet", "agent")];
     s.add(kinds.map(|(kind, name)| consumer(kind, name).auto()));
     s.start(&[]);
@@ -90,7 +90,7 @@ fn the_first_rule_that_applies_decides() {
         ("wrong-list", &[(CONFIGMAP_LIST, "creds"), (SECRET_LIST, "settings")], false, false),
         ("partial", &[(CONFIGMAP_LIST, "setting,ettings,set|ings"), (SECRET_LIST, "x|creds|y")], false, true),
         ("not-maps", &[(AUTO, "true"), (CONFIGMAP_EXCLUDE, "x\nsettings")], false, true),
-        ("not-listed", &[(SECRET_LIST, ".*"), (SECRET_EXCLUDE, "creds")], false, false),
+        ("not-listed", &[(SECRET_LIST, "cr.*"), (SECRET_EXCLUDE, "creds")], false, false),
         ("exact-exclude", &[(AUTO, "true"), (CONFIGMAP_EXCLUDE, "sett.*,creds")], true, true),
     ];
     s.add(rows.iter().map(|row| annotated(row.0, row.1)));

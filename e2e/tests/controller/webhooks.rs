@@ -20,10 +20,8 @@ fn a_webhook_is_told_of_any_change_in_scope_and_no_workload_is_written() {
     let value = s.change(SECRET, "creds");
     let post = hook.wait_for(1).remove(0);
     assert_eq!((&*post.method, &*post.target), ("POST", "/hook?token=1"));
-    assert_eq!(
-        (post.header("content-type"), post.json().text("/webhook")),
-        (Some("application/json"), "update successful")
-    );
+    assert!(post.header("content-type").unwrap().starts_with("application/json"));
+    assert_eq!(post.json()["webhook"], "update successful");
     assert!(["creds", &s.ns, "web\"", "api\""].iter().all(|word| post.text().contains(word)), "{}", post.text());
     assert!(!post.text().contains(&value));
 

@@ -76,7 +76,7 @@ pub struct Rig {
 
 impl Rig {
     pub fn start() -> Self {
-        let cluster = Cluster::bare();
+        let cluster = Cluster::large();
         Self { api: cluster.api.clone(), cluster, filled: Mutex::new(0) }
     }
 
