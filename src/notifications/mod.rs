@@ -43,7 +43,7 @@ struct Context {
     host: Host,
     api: api::Api,
     metrics: metrics::Metrics,
-    /// Has a token for each write in flight, which a shutdown lets finish.
+    /// Has a token for each write in flight and each answer that is owed, which a shutdown lets finish.
     writes: TaskTracker,
 }
 

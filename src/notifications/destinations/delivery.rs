@@ -28,6 +28,7 @@ const GATE_PATIENCE: Duration = Duration::from_millis(500);
 /// How long a wait holds back a newer event, which may well mend what is waited for. It doubles each time that
 /// happens in a row, so frequent events cannot keep the last objects from their turn.
 const WAIT_PATIENCE: Duration = Duration::from_secs(10);
+const KNOCKS: usize = 10;
 const MAX_ADVISED: usize = 1024;
 
 pub struct Delivery<'a> {
@@ -57,6 +58,8 @@ enum Turn {
     WaitOnly,
     DryRun,
     Skip,
+    /// The Deployment exists, but the core does not know it, and so cannot judge its gates.
+    Unknown,
 }
 
 enum Waited {
@@ -95,6 +98,11 @@ impl<'a> Delivery<'a> {
                     continue;
                 }
                 Turn::Skip => continue,
+                Turn::Unknown => {
+                    self.courier.report("WriteFailed", &format!("the controller does not watch {}", step.target));
+                    self.failed = true;
+                    continue;
+                }
             };
             // After the last object there is nothing to hold back: the wait goes on only to report a failure.
             let last = !self.steps.iter().any(|step| step.owed);
@@ -236,11 +244,21 @@ async fn enter(courier: &Courier, destination: &Destination, target: &Target, ev
     });
     let cause = format!("a notification from {} (Config {})", event.trigger_source, courier.served.name);
     let request = Request { namespace: target.namespace.clone(), deployment: target.name.clone(), source, cause };
-    match host.gate.enter(request).await {
-        Admission::Go(permit) => Turn::Write(Some(permit)),
-        Admission::DryRun => Turn::DryRun,
-        Admission::Covered | Admission::Gone => Turn::Skip,
+    for _ in 0..KNOCKS {
+        match host.gate.enter(request.clone()).await {
+            Admission::Go(permit) => return Turn::Write(Some(permit)),
+            Admission::DryRun => return Turn::DryRun,
+            Admission::Covered => return Turn::Skip,
+            Admission::Gone => {}
+        }
+        // Our list can be ahead of the core's watch, so only the API server can say that it is gone.
+        match courier.get(&target.path()).await {
+            Err(error) if error.is_not_found() => return Turn::Skip,
+            Ok(now) if !now["metadata"]["deletionTimestamp"].is_null() => return Turn::Skip,
+            _ => sleep(GATE_PATIENCE).await,
+        }
     }
+    Turn::Unknown
 }
 
 /// Makes the write, unless the object has moved on since it was listed.

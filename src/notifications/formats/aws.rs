@@ -50,7 +50,7 @@ struct Fields {
     version_stages: Option<Vec<String>>,
 }
 
-/// Reads a message's body. SQS's own id and time stand in where the event has none.
+/// Reads a message's body. SQS's own id and time stand in for an event without an id.
 pub fn read(body: &str, message_id: Option<&str>, sent: Option<Timestamp>) -> Reading {
     let envelope = serde_json::from_str(body).and_then(|outer: Envelope| match outer.sns_message.as_deref() {
         Some(inner) if outer.sns_type.as_deref() == Some("Notification") => serde_json::from_str(inner),
@@ -84,9 +84,12 @@ pub fn read(body: &str, message_id: Option<&str>, sent: Option<Timestamp>) -> Re
     }
     let event = names.iter().find_map(|name| Event::new("AwsSqs", name)).map(|event| {
         let event = names.iter().fold(event, |event, name| event.with_alias(name));
-        event
-            .with_id(envelope.id.as_deref().filter(|id| !id.is_empty()).or(message_id))
-            .with_time(time(&detail.event_time).or(time(&envelope.time)).or(sent))
+        let (id, time) = (envelope.id.as_deref(), time(&detail.event_time).or(time(&envelope.time)));
+        match id.filter(|id| !id.is_empty()) {
+            // EventBridge may send one event twice, as two messages.
+            Some(id) => event.with_id(Some(id)).with_time(time),
+            None => event.with_id(message_id).with_time(time.or(sent)),
+        }
     });
     event.into()
 }

@@ -170,6 +170,7 @@ impl Server<'_> {
         if shutdown.is_cancelled() {
             return Err(stopping());
         }
+        let _answering = self.outlet.context().writes.token();
         let tickets = self.outlet.served.queue.offer(&events, retry);
         let tickets = tickets.map_err(|_| Reply::unavailable("the queue, of 1024 events, has no room for these"))?;
         events.into_iter().for_each(|_| self.outlet.count("accepted"));
