@@ -107,8 +107,10 @@ fn only_the_leader_listens_and_a_successor_repeats_nothing() {
     leader.terminate();
     standby.wait_log(&["AzureEventGrid", "listens"]);
     until("the label to move", || label("second") == "listening");
-    assert_eq!(send(key_vault_event("1", "db"), port).status, 204);
-    s.expect(&[("web", 1)]);
+    for id in ["1", "2"] {
+        assert_eq!(send(key_vault_event(id, "db"), port).status, 204);
+    }
+    s.expect(&[("web", 2)]);
 }
 
 #[test]
