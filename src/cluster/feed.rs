@@ -18,7 +18,7 @@ use super::frames::Frames;
 use super::{Api, ApiError, List, Query};
 use crate::engine::{Feed, FeedEvent, Input, Object, Resource, Trouble};
 use crate::model::csi::Mount;
-use crate::model::{Settings, Source, SourceKind, Time, Unreadable, Workload};
+use crate::model::{Family, Settings, Source, SourceKind, Time, Unreadable, Workload};
 use crate::observe::Metrics;
 use crate::{clock, ledger};
 
@@ -82,6 +82,8 @@ fn plural(resource: Resource, settings: &Settings) -> &str {
         Resource::Namespaces => "namespaces",
         Resource::Source(kind) => kind.plural(),
         Resource::Mounts => "secretproviderclasspodstatuses",
+        // Only discovery knows a custom kind's plural, and a guess would end up in someone's RBAC.
+        Resource::Workload(kind) if settings.kind(kind).family == Family::Custom => &settings.kind(kind).qualified,
         Resource::Workload(kind) => &settings.kind(kind).plural,
     }
 }
@@ -229,7 +231,7 @@ impl Task {
         match error.code() {
             Some(404) if detected => {}
             Some(404) if absent => {
-                self.say(format!("The cluster has no {}; they are picked up when their CRD appears", self.name))
+                self.say(format!("The cluster has no CRD for {}; it is picked up when it appears", self.name))
             }
             _ if believed || absent => self.say(format!("Cannot list {}: {error}", self.name)),
             _ => debug!("Cannot list {}: {error}", self.name),

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use super::index::{Entry, Namespace, local};
+use super::index::{Entry, Namespace, Tracked, local};
 use super::notice::{Reason, name_sources};
 use super::schedule::Target;
 use super::{Context, Subject};
@@ -84,8 +84,8 @@ impl Budget {
     }
 }
 
-pub(super) fn rank(record: &Record, now: Time) -> Rank {
-    (record.failed_on.is_empty(), record.waiting.map_or(now, |waiting| waiting.since))
+pub(super) fn rank(tracked: &Tracked, now: Time) -> Rank {
+    (!tracked.broken, tracked.record.waiting.map_or(now, |waiting| waiting.since))
 }
 
 /// Whether a stamp, once any pause has ended, starts a rollout whose end can be waited for.
@@ -131,7 +131,8 @@ pub(super) fn begin(cx: &Context, record: &mut Record, workload: &Workload, heal
 /// Judges a rollout under way, and whether a broken workload has recovered. Returns when to look again.
 pub(super) fn judge(cx: &mut Context, ns: &mut Namespace, entry: &mut Entry) -> Option<Time> {
     let (subject, workload) = (Subject::Workload(entry.reference()), &entry.workload);
-    let record = &mut entry.tracked.as_mut()?.record;
+    let Tracked { record, broken, .. } = entry.tracked.as_deref_mut()?;
+    *broken = (*broken || !record.failed_on.is_empty()) && !workload.rollout.complete;
     if record.rolling.is_none() && record.failed_on.is_empty() {
         return None;
     }

@@ -151,7 +151,10 @@ fn judge(cx: &Context, ns: &Namespace, entry: &mut Entry, mut edge: Edge, order:
 
     if edge.started == State::Muted {
         // A new edge adopts the data, unless the source's watch has overtaken the workload's.
-        edge.started = if change.is_some_and(|change| change.may_follow(order)) { State::Stale } else { today };
+        // A source that has only just gone may be about to come back, and then its last data is what counts.
+        let lingers = source.filter(|it| it.deleted && !cx.settings.on_create && !cx.settings.on_delete);
+        let adopted = lingers.map_or(today, |source| state_of(key, entry, id, &source.content));
+        edge.started = if change.is_some_and(|change| change.may_follow(order)) { State::Stale } else { adopted };
     }
     if edge.started == State::Absent && !cx.settings.counts_creation(id.kind) {
         edge.started = today;

@@ -76,6 +76,8 @@ pub(super) struct Tracked {
     pub receipt_seen: u64,
     /// It holds a slot for a write whose outcome is not known.
     pub claims_slot: bool,
+    /// A reload broke it, and it has not recovered.
+    pub broken: bool,
     /// Its pods may not be listed, so this reload is a stamp.
     pub cannot_evict: bool,
 }

@@ -278,7 +278,7 @@ impl Engine {
             ..Census::default()
         };
         for ns in self.namespaces.values() {
-            census.sources += ns.sources.len();
+            census.sources += ns.sources.values().filter(|source| !source.deleted).count();
             census.workloads += ns.workloads.len();
             for waiting in ns.records().filter_map(|record| record.waiting) {
                 *census.pending.entry(waiting.reason).or_default() += 1;

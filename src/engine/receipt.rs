@@ -55,10 +55,12 @@ pub(super) fn check(cx: &mut Context, ns: &mut Namespace, entry: &mut Entry) {
 
     let Some(tracked) = &mut entry.tracked else { return };
     if std::mem::replace(&mut tracked.receipt_seen, receipt.stamp.count) != receipt.stamp.count || fits {
+        // The start of an earlier rollout may be what the checkpoint holds.
+        tracked.record.rolling.iter_mut().for_each(|rolling| rolling.since = None);
         // Its health before the patch went with the crash. Taking it as healthy errs towards a halt.
         budget::begin(cx, &mut tracked.record, &entry.workload, true, data);
     }
-    if !tracked.record.is_owed() {
+    if fits || !tracked.record.is_owed() {
         let record = &mut tracked.record;
         record.count = receipt.stamp.count;
         record.flap.count_reload(cx.now);

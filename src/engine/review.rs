@@ -68,7 +68,7 @@ pub(super) fn review(cx: &mut Context, ns: &mut Namespace, entry: &mut Entry, le
     if want.is_none() {
         (tracked.retry, tracked.claims_slot, tracked.cannot_evict) = (None, false, false);
     }
-    cx.budget.set(&entry.workload.key, holds_slot(tracked), queues.then(|| budget::rank(&tracked.record, cx.now)));
+    cx.budget.set(&entry.workload.key, holds_slot(tracked), queues.then(|| budget::rank(tracked, cx.now)));
     let tell_at = tracked.told_at.filter(|_| closed.is_some()).map(|at| at + TELL_AGAIN);
     let times =
         [closed.and_then(|closed| closed.until), deadline, resume_at, tell_at, tracked.missing.values().min().copied()];

@@ -71,7 +71,9 @@ impl Rollout {
                 Self { complete, failed, unjudged, ..replicated("availableReplicas") }
             }
             Family::Custom if status["replicas"].is_number() => {
-                let updated = number(&status["updatedReplicas"]).unwrap_or(0);
+                // An absent count is either zero or not kept. With all pods ready, only the revisions tell which.
+                let revised = status["updateRevision"] != status["currentRevision"];
+                let updated = number(&status["updatedReplicas"]).unwrap_or(if revised { 0 } else { count("replicas") });
                 by_counts(wanted, count("replicas"), updated, count("readyReplicas").max(count("availableReplicas")))
             }
             Family::Custom => {

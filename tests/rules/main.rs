@@ -1,0 +1,11 @@
+//! The pure core through its public API: tables and seeded properties.
+
+mod fixtures;
+mod flags;
+mod ledger;
+mod outputs;
+mod patches;
+mod policy;
+mod reading;
+mod restart;
+mod window;
