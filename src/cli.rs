@@ -29,6 +29,9 @@ struct Arguments {
 pub enum Task {
     /// Check the controller's flags and environment, without a cluster
     Validate,
+    /// A question about workloads and their sources.
+    #[command(flatten)]
+    Command(crate::commands::Command),
 }
 
 /// A command line that has been read and checked.

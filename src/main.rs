@@ -36,6 +36,7 @@ async fn run(invocation: Invocation) -> Result<ExitCode, Box<dyn std::error::Err
             config.notes.iter().for_each(|note| eprintln!("note: {note}"));
             println!("ok");
         }
+        Some(Task::Command(command)) => return Ok(reloader::commands::run(command, config, cli::command()).await),
         None => {
             log::init(config.log_format, config.log_level);
             controller::run(config, module, shutdown_signal()?).await?;

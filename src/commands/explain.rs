@@ -1,0 +1,107 @@
+//! `explain`: which sources reload one workload and why, how it is reloaded, and whether that will last.
+
+use serde_json::{Value, json};
+
+use super::inventory::{Inventory, WorkloadEntry, items, text};
+use super::manager::Manager;
+use super::reload::Reload;
+use super::survival::{Outlook, Survival};
+use super::text::{BAD, GOOD, PLAIN, Page, WARN, cell, count};
+use super::{Answer, check, verdict};
+use crate::model::policy::Window;
+use crate::model::{SourceId, SourceKind, Time};
+
+pub fn answer(inventory: &Inventory, entry: &WorkloadEntry, now: Time) -> Answer {
+    let object = &entry.object;
+    let reload = Reload::of(entry, &inventory.settings, now);
+    let manager = Manager::of(object);
+    let survival = Survival::of(inventory, entry);
+    let out_of_scope = inventory.out_of_scope(entry);
+    let (problems, remarks) = check::of_workload(inventory, entry);
+    let notes: Vec<String> = reload.notes.iter().cloned().chain(unmounted(inventory, entry)).chain(remarks).collect();
+    let waits: Vec<String> = reload.waits.iter().map(|(_, wait)| wait.clone()).collect();
+    let window = match &entry.policy.window {
+        Window::During(schedule) => Some(schedule.to_string()),
+        _ => None,
+    };
+
+    let (mut sources, mut rows) = (Vec::new(), Vec::new());
+    for id in verdict::concerned(inventory, entry) {
+        let it = verdict::judge(inventory, entry, &id);
+        let reloads = if it.reloads { (GOOD, "yes".into()) } else { (WARN, "no".into()) };
+        rows.push(vec![cell(id.kind.name()), cell(&id.name), reloads, cell(&it.reason)]);
+        sources.push(json!({
+            "kind": id.kind.name(),
+            "name": id.name,
+            "reloads": it.reloads,
+            "rule": it.rule,
+            "reason": it.reason,
+            "exists": it.exists(),
+            "referenced": entry.workload.reference(&id).is_some(),
+            "keys": it.keys,
+        }));
+    }
+
+    let mut page = Page::default();
+    page.field("Workload", PLAIN, &[format!("{} {}/{}", object.kind(), object.namespace(), object.name())]);
+    page.field("Not watched", BAD, out_of_scope.as_slice());
+    let pods = reload.pods.map(|pods| format!(" ({})", count(pods as usize, "pod"))).unwrap_or_default();
+    page.field("Reload", PLAIN, &[format!("{}: {}{pods}", reload.strategy, reload.how)]);
+    page.field("Window", PLAIN, window.as_slice());
+    page.field("Waits", WARN, &waits);
+    page.field("Managed by", PLAIN, &[manager.as_ref().map_or("nothing that has left a mark".into(), Manager::title)]);
+    let (word, style) = match survival.outlook {
+        Outlook::Survives => ("survives", GOOD),
+        Outlook::Lost => ("will not survive", BAD),
+        Outlook::Unknown => ("may not survive", WARN),
+        Outlook::NoStamp => ("none", PLAIN),
+    };
+    page.field("Stamp", style, &[format!("{word}: {}", survival.reason)]);
+    page.field("What to set", PLAIN, &survival.advice);
+    page.gap();
+    if rows.is_empty() {
+        page.line(PLAIN, "It uses no ConfigMap or Secret, and names none that is known.");
+    }
+    page.table(&["KIND", "NAME", "RELOADS", "REASON"], rows);
+    if !problems.is_empty() || !notes.is_empty() {
+        page.gap();
+    }
+    problems.iter().for_each(|problem| page.labelled(BAD, "mistake", problem));
+    notes.iter().for_each(|note| page.labelled(WARN, "note", note));
+
+    let json = json!({
+        "kind": object.kind(),
+        "namespace": object.namespace(),
+        "name": object.name(),
+        "watched": out_of_scope.is_none(),
+        "strategy": reload.strategy,
+        "how": reload.how,
+        "pods": reload.pods,
+        "window": window,
+        "waits": reload.waits.iter().map(|(reason, message)| json!({"reason": reason, "message": message})).collect::<Value>(),
+        "managedBy": manager.map(|it| json!({"tool": it.tool.word(), "kind": it.kind, "name": it.name, "title": it.title()})),
+        "stamp": {"survives": survival.outlook.survives(), "reason": survival.reason, "advice": survival.advice},
+        "sources": sources,
+        "findings": problems,
+        "notes": notes,
+    });
+    Answer { json, page, failed: false }
+}
+
+/// A volume that no container mounts looks like a reference, and is none.
+fn unmounted(inventory: &Inventory, entry: &WorkloadEntry) -> Vec<String> {
+    let template = &inventory.settings.kind(entry.workload.key.kind).template;
+    let mut notes = Vec::new();
+    for volume in items(entry.object.at(&format!("{template}/spec/volumes"))) {
+        let parts = items(&volume["projected"]["sources"]).iter().map(|part| (part, "name"));
+        for (part, field) in parts.chain([(volume, "secretName")]) {
+            let names =
+                [(SourceKind::ConfigMap, &part["configMap"]["name"]), (SourceKind::Secret, &part["secret"][field])];
+            let ids = names.into_iter().filter_map(|(kind, name)| Some(SourceId::new(kind, name.as_str()?)));
+            for id in ids.filter(|id| !entry.is_patch && !entry.workload.scheduled && !verdict::concerns(entry, id)) {
+                notes.push(format!("{id} does not count: no container mounts the volume {}", text(&volume["name"])));
+            }
+        }
+    }
+    notes
+}

@@ -1,0 +1,98 @@
+//! `plan`: what a change of one source would restart.
+
+use serde_json::{Value, json};
+
+use super::inventory::Inventory;
+use super::reload::Reload;
+use super::text::{BOLD, PLAIN, Page, WARN, cell, count};
+use super::{Answer, verdict};
+use crate::model::{SourceId, Time};
+
+/// Without a namespace, it is for the source of that name in each one.
+pub fn answer(inventory: &Inventory, source: &SourceId, namespace: Option<&str>, wide: bool, now: Time) -> Answer {
+    let (mut workloads, mut unaffected, mut notes) = (Vec::new(), Vec::new(), Vec::new());
+    let (mut rows, mut unaffected_rows) = (Vec::new(), Vec::new());
+    let (mut pods, mut uncounted) = (0, false);
+    for entry in inventory.distinct() {
+        let object = &entry.object;
+        if namespace.is_some_and(|namespace| namespace != object.namespace()) || !verdict::concerns(entry, source) {
+            continue;
+        }
+        let judgement = verdict::judge(inventory, entry, source);
+        let mut row = vec![cell(object.namespace()), cell(object.kind()), cell(object.name())];
+        let mut json = json!({
+            "kind": object.kind(),
+            "namespace": object.namespace(),
+            "name": object.name(),
+            "rule": judgement.rule,
+            "reason": judgement.reason,
+        });
+        if !judgement.reloads {
+            row.push(cell(&judgement.reason));
+            unaffected_rows.push(row);
+            unaffected.push(json);
+            continue;
+        }
+        let reload = Reload::of(entry, &inventory.settings, now);
+        pods += reload.pods.unwrap_or(0) as usize;
+        uncounted |= reload.pods.is_none();
+        let waits: Vec<&str> = reload.waits.iter().map(|(word, _)| *word).collect();
+        row.extend([
+            cell(reload.strategy),
+            cell(&reload.pods.map_or("?".into(), |pods| pods.to_string())),
+            if waits.is_empty() { cell("-") } else { (WARN, waits.join(",")) },
+            cell(&judgement.reason),
+        ]);
+        rows.push(row);
+        json["strategy"] = reload.strategy.into();
+        json["pods"] = reload.pods.into();
+        json["keys"] = json!(judgement.keys);
+        json["waits"] = reload
+            .waits
+            .iter()
+            .map(|(reason, message)| json!({"reason": reason, "message": message}))
+            .collect::<Value>();
+        workloads.push(json);
+        notes.extend(reload.notes.iter().map(|note| format!("{} {}: {note}", object.kind(), object.name())));
+    }
+    let mut known = inventory.sources.iter().map(|it| &it.object);
+    let is_there = |at: &str| namespace.is_none_or(|namespace| namespace == at);
+    if !known.any(|it| it.kind() == source.kind.name() && it.name() == &*source.name && is_there(it.namespace())) {
+        notes.extend(match inventory.live {
+            true => inventory.listed.contains(&source.kind).then(|| format!("{source} was not found")),
+            false => Some(format!("{source} is not in the input")),
+        });
+    }
+    let budget = inventory.settings.budget;
+    if budget > 0 && workloads.len() > budget {
+        notes.push(format!("--max-concurrent-rollouts lets {budget} go at a time"));
+    }
+
+    let mut page = Page::default();
+    page.table(&["NAMESPACE", "KIND", "NAME", "STRATEGY", "PODS", "WAITS", "REASON"], rows);
+    page.gap();
+    let at_least = if uncounted { "at least " } else { "" };
+    let what = match workloads.len() {
+        0 => "nothing".into(),
+        some => format!("{}, {at_least}{}", count(some, "workload"), count(pods, "pod")),
+    };
+    page.line(BOLD, &format!("A change of {source} would reload {what}."));
+    if wide {
+        page.gap();
+        page.table(&["NAMESPACE", "KIND", "NAME", "NOT RELOADED, BECAUSE"], unaffected_rows);
+    } else if !unaffected.is_empty() {
+        let others = count(unaffected.len(), "workload");
+        page.line(PLAIN, &format!("It would not reload {others} using or naming it: -o wide says why."));
+    }
+    notes.iter().for_each(|note| page.labelled(WARN, "note", note));
+
+    let json = json!({
+        "kind": source.kind.name(),
+        "name": source.name,
+        "workloads": workloads,
+        "pods": pods,
+        "unaffected": unaffected,
+        "notes": notes,
+    });
+    Answer { json, page, failed: false }
+}

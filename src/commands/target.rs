@@ -1,0 +1,81 @@
+//! Objects as kubectl lets people name them: `deploy/web`, `deployments.apps/web`, `Deployment web`.
+
+use crate::model::annotation::quote;
+use crate::model::scope::is_subdomain;
+use crate::model::{Family, Kind, KindId, Settings, SourceId, SourceKind};
+
+/// Reads the value of `-n`.
+pub fn namespace(text: &str) -> Result<String, String> {
+    if is_subdomain(text) && !text.contains('.') { Ok(text.into()) } else { Err("not a namespace's name".into()) }
+}
+
+/// Reads the name of a workload.
+pub fn workload<'a>(first: &'a str, second: Option<&'a str>, settings: &Settings) -> Result<(KindId, &'a str), String> {
+    let (word, name) = split(first, second, "deploy/web")?;
+    match settings.find_kind(|kind| names_kind(word, kind)) {
+        Some(kind) => Ok((kind, name)),
+        None if source_kind(word).is_some() => Err(format!("{word}/{name} is a source: try `plan {word}/{name}`")),
+        None => {
+            let known: Vec<String> = settings.kinds.iter().map(|kind| kind.name.to_lowercase()).collect();
+            Err(format!(
+                "{} is not a kind of workload: expected {}, or one that --workload-kind names",
+                quote(word),
+                known.join(", ")
+            ))
+        }
+    }
+}
+
+/// Reads the name of a source.
+pub fn source(first: &str, second: Option<&str>) -> Result<SourceId, String> {
+    let (word, name) = split(first, second, "secret/db")?;
+    source_kind(word).map(|kind| SourceId::new(kind, name)).ok_or_else(|| {
+        let expected = "expected configmap, secret or secretproviderclass; for a workload, try `explain`";
+        format!("{} is not a kind of source: {expected}", quote(word))
+    })
+}
+
+/// The API group of an `apiVersion`.
+pub fn group(api_version: &str) -> &str {
+    api_version.rsplit_once('/').map_or("", |(group, _)| group)
+}
+
+fn split<'a>(first: &'a str, second: Option<&'a str>, example: &str) -> Result<(&'a str, &'a str), String> {
+    match (first.split_once('/'), second) {
+        (Some((word, name)), None) => Ok((word, name)),
+        (None, Some(name)) => Ok((first, name)),
+        _ => Err(format!("expected one KIND/NAME, such as {example}")),
+    }
+    .and_then(|(word, name)| match is_subdomain(&name.to_ascii_lowercase()) {
+        true => Ok((word, name)),
+        false => Err(format!("{} is not an object's name", quote(name))),
+    })
+}
+
+fn names_kind(word: &str, kind: &Kind) -> bool {
+    let short = match kind.family {
+        Family::Deployment => "deploy",
+        Family::StatefulSet => "sts",
+        Family::DaemonSet => "ds",
+        Family::CronJob => "cj",
+        Family::Rollout => "ro",
+        Family::DeploymentConfig => "dc",
+        Family::Job | Family::Custom => &kind.name,
+    };
+    is_among(word, [&kind.name, &kind.plural, short], &kind.api_version)
+}
+
+fn source_kind(word: &str) -> Option<SourceKind> {
+    let short = |kind| ["cm", "secret", "spc"][kind as usize];
+    SourceKind::ALL
+        .into_iter()
+        .find(|kind| is_among(word, [kind.name(), kind.plural(), short(*kind)], kind.api_version()))
+}
+
+/// A word may go on with `.group` or `.version.group`.
+fn is_among(word: &str, names: [&str; 3], api_version: &str) -> bool {
+    let (group, version) = api_version.rsplit_once('/').unwrap_or(("", api_version));
+    let (word, rest) = word.split_once('.').unwrap_or((word, group));
+    names.iter().any(|name| name.eq_ignore_ascii_case(word))
+        && (rest == group || rest == version || rest == format!("{version}.{group}"))
+}

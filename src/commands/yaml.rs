@@ -1,0 +1,220 @@
+//! Turns a file's bytes into documents, with the lines that a finding points at.
+//!
+//! Scalars are typed by YAML 1.1, as kubectl types them, so an unquoted `yes` is a boolean here too.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::fmt;
+
+use serde::Deserialize;
+use serde::de::{DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
+use serde_json::value::RawValue;
+use serde_json::{Map, Value};
+use serde_saphyr::budget::BudgetBreach;
+use serde_saphyr::{
+    DefaultMessageFormatter, DuplicateKeyPolicy, Error, MessageFormatter, NonFiniteFloatPolicy, Spanned,
+};
+
+/// The most bytes in a file, and in what its aliases expand to.
+pub const MAX_BYTES: usize = 64 << 20;
+/// The deepest nesting.
+const MAX_DEPTH: usize = 100;
+/// The most nodes that aliases may add to a file.
+const MAX_ALIAS_NODES: usize = 250_000;
+/// The most nodes in a file.
+const MAX_NODES: usize = 4_000_000;
+/// The most documents in a file.
+const MAX_DOCUMENTS: usize = 100_000;
+
+/// Lines by the path of a key, such as `/items/3/metadata/annotations/reloader/hold`.
+pub type Lines = BTreeMap<String, u64>;
+
+/// One document of a file.
+pub struct Document {
+    pub value: Value,
+    /// The lines of each object's fields, annotations and labels.
+    pub lines: Lines,
+}
+
+/// Why a file cannot be read. It never quotes the file, which may hold a Secret.
+pub struct Broken {
+    /// The line and the column.
+    pub at: Option<(u64, u64)>,
+    pub cause: String,
+}
+
+/// Reads YAML or JSON.
+pub fn parse(bytes: &[u8]) -> Result<Vec<Document>, Broken> {
+    // Each file that `cat` has joined may bring its own byte order mark.
+    let text = decode(bytes).replace('\u{feff}', "");
+    yaml(&text).or_else(|broken| json_stream(&text).ok_or(broken))
+}
+
+/// As kubectl does: UTF-16 after its byte order mark, which PowerShell's `>` writes, and else lenient UTF-8.
+fn decode(bytes: &[u8]) -> Cow<'_, str> {
+    let unit = match bytes {
+        [0xff, 0xfe, ..] => u16::from_le_bytes,
+        [0xfe, 0xff, ..] => u16::from_be_bytes,
+        _ => return String::from_utf8_lossy(bytes),
+    };
+    String::from_utf16_lossy(&bytes.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>()).into()
+}
+
+fn yaml(text: &str) -> Result<Vec<Document>, Broken> {
+    // The parser counts aliases for each document. Without any, a file has at most about one node for each byte.
+    let max_nodes = MAX_NODES.min(text.len() + MAX_ALIAS_NODES);
+    let options = serde_saphyr::options! {
+        budget: serde_saphyr::budget! {
+            max_depth: MAX_DEPTH,
+            max_documents: MAX_DOCUMENTS,
+            max_nodes: max_nodes,
+            max_events: 3 * MAX_NODES,
+            max_total_scalar_bytes: MAX_BYTES,
+            max_aliases: MAX_ALIAS_NODES,
+            max_anchors: MAX_ALIAS_NODES,
+            max_merge_keys: MAX_ALIAS_NODES,
+            enforce_alias_anchor_ratio: false,
+        },
+        alias_limits: serde_saphyr::alias_limits! { max_total_replayed_events: MAX_ALIAS_NODES },
+        // Charts repeat keys, and kubectl lets the last one win.
+        duplicate_keys: DuplicateKeyPolicy::LastWins,
+        non_finite_float_policy: NonFiniteFloatPolicy::AsString,
+        ignore_binary_tag_for_string: true,
+        null_as_string: true,
+        emit_comments: false,
+        with_snippet: false,
+    };
+    serde_saphyr::from_multiple_with_options(text, options).map_err(|error| Broken {
+        at: error.location().map(|at| (at.line(), at.column())).filter(|(line, _)| *line > 0),
+        cause: cause(&error),
+    })
+}
+
+/// JSON objects one after another, as `jq` prints them, which kubectl takes and YAML does not.
+fn json_stream(text: &str) -> Option<Vec<Document>> {
+    let mut stream = serde_json::Deserializer::from_str(text).into_iter::<&RawValue>();
+    let (mut separated, mut copied, mut count) = (String::new(), 0, 0);
+    while let Some(raw) = stream.next() {
+        raw.ok().filter(|raw| raw.get().starts_with('{'))?;
+        // As the entries of one list, they all keep their lines.
+        separated.extend([&text[copied..stream.byte_offset()], ","]);
+        (copied, count) = (stream.byte_offset(), count + 1);
+    }
+    (count > 1).then(|| yaml(&format!("[{separated}]")).ok())?
+}
+
+fn cause(error: &Error) -> String {
+    let too_many_aliases =
+        || format!("alias expansion is limited to {MAX_ALIAS_NODES} nodes and {} MiB", MAX_BYTES >> 20);
+    let too_deep = || format!("nesting is limited to a depth of {MAX_DEPTH}");
+    match error {
+        Error::AliasError { error, .. } => cause(error),
+        Error::Budget { breach: BudgetBreach::Depth { .. }, .. } => too_deep(),
+        Error::Budget { breach: BudgetBreach::Nodes { nodes }, .. } if *nodes > MAX_NODES => {
+            format!("a file is limited to {MAX_NODES} nodes")
+        }
+        Error::Budget { breach: BudgetBreach::Documents { .. }, .. } => {
+            format!("a file is limited to {MAX_DOCUMENTS} documents")
+        }
+        Error::Budget { .. } | Error::AliasReplayLimitExceeded { .. } | Error::AliasReplayStackDepthExceeded { .. } => {
+            too_many_aliases()
+        }
+        Error::Unexpected { .. } => {
+            "a key that is not text; if this is a template, render it first, as `helm template` does".into()
+        }
+        _ => match &*DefaultMessageFormatter.format_message(error) {
+            message if message.contains("recursion limit") => too_deep(),
+            message if message.starts_with("unexpected character") => "not valid YAML: unexpected character".into(),
+            message => format!("not valid YAML: {message}"),
+        },
+    }
+}
+
+impl<'de> Deserialize<'de> for Document {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        let mut builder = Builder::default();
+        let value = (&mut builder).deserialize(input)?;
+        Ok(Self { value, lines: builder.lines })
+    }
+}
+
+#[derive(Default)]
+struct Builder {
+    path: String,
+    lines: Lines,
+}
+
+impl Builder {
+    /// Whether the keys of the map at this path are worth a line: it is an object, or its annotations or labels.
+    fn wants_lines(&self) -> bool {
+        let is_object = || self.path.split('/').all(|step| step == "items" || step.bytes().all(|b| b.is_ascii_digit()));
+        self.path.len() < 256
+            && (self.path.ends_with("/metadata/annotations") || self.path.ends_with("/metadata/labels") || is_object())
+    }
+}
+
+impl<'de> DeserializeSeed<'de> for &mut Builder {
+    type Value = Value;
+
+    fn deserialize<D: Deserializer<'de>>(self, input: D) -> Result<Value, D::Error> {
+        input.deserialize_any(self)
+    }
+}
+
+impl<'de> Visitor<'de> for &mut Builder {
+    type Value = Value;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("any value")
+    }
+
+    fn visit_unit<E>(self) -> Result<Value, E> {
+        Ok(Value::Null)
+    }
+
+    fn visit_bool<E>(self, value: bool) -> Result<Value, E> {
+        Ok(value.into())
+    }
+
+    fn visit_i64<E>(self, value: i64) -> Result<Value, E> {
+        Ok(value.into())
+    }
+
+    fn visit_u64<E>(self, value: u64) -> Result<Value, E> {
+        Ok(value.into())
+    }
+
+    fn visit_f64<E>(self, value: f64) -> Result<Value, E> {
+        Ok(value.into())
+    }
+
+    fn visit_str<E>(self, value: &str) -> Result<Value, E> {
+        Ok(value.into())
+    }
+
+    fn visit_seq<S: SeqAccess<'de>>(self, mut entries: S) -> Result<Value, S::Error> {
+        let (mut list, parent) = (Vec::new(), self.path.len());
+        loop {
+            self.path += &format!("/{}", list.len());
+            let entry = entries.next_element_seed(&mut *self)?;
+            self.path.truncate(parent);
+            let Some(entry) = entry else { return Ok(list.into()) };
+            list.push(entry);
+        }
+    }
+
+    fn visit_map<M: MapAccess<'de>>(self, mut entries: M) -> Result<Value, M::Error> {
+        let (mut map, parent, wants_lines) = (Map::new(), self.path.len(), self.wants_lines());
+        loop {
+            let next = match wants_lines {
+                true => entries.next_key::<Spanned<String>>()?.map(|key| (key.value, Some(key.referenced.line()))),
+                false => entries.next_key::<String>()?.map(|key| (key, None)),
+            };
+            let Some((key, line)) = next else { return Ok(map.into()) };
+            self.path.extend(["/", &key]);
+            self.lines.extend(line.map(|line| (self.path.clone(), line)));
+            map.insert(key, entries.next_value_seed(&mut *self)?);
+            self.path.truncate(parent);
+        }
+    }
+}
