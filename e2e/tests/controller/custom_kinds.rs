@@ -87,15 +87,14 @@ fn a_kind_whose_crd_comes_late_blocks_nothing_and_is_picked_up() {
         named("Octopus", "no-template").auto().with("/spec/worker", "text"),
         named("Octopus", "odd").auto().with("/spec/worker/pod/spec/containers", json!([7, {"env": "x"}])),
     ]);
-    until_within(90, "the kind to be watched", || {
-        controller.metric("reloader_watch_healthy", &[("resource", "octopodes")]) == Some(1.0)
-    });
+    s.wait_event("no-template", "InvalidAnnotation", "spec.worker.pod");
     s.sentinel();
     s.change(SECRET, "creds");
     let stamp = "/spec/worker/pod/spec/containers/0/env/0/name";
     until("a stamp", || s.api.get("Octopus", &s.ns, "paul").text(stamp) == "STAKATER_CREDS_SECRET");
     s.sentinel();
     assert_eq!(s.writes(), ["patch octopodes paul"]);
+    assert_eq!(controller.metric("reloader_watch_healthy", &[("resource", "octopodes")]), Some(1.0));
 }
 
 #[test]

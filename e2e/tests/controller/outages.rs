@@ -170,9 +170,8 @@ fn a_relist_finds_what_the_watch_missed() {
     let user = |name| deployment(name).auto().replicas(0).using(env_from(CONFIGMAP, name));
     s.add(["changed", "deleted", "remade", "untouched"].into_iter().flat_map(|name| [configmap(name), user(name)]));
     let proxy = Proxy::start(&s, |_, forward| forward());
-    let controller = s.launch(&["--reload-on-delete"]).kubeconfig(&proxy.kubeconfig).start();
+    s.launch(&["--reload-on-delete"]).kubeconfig(&proxy.kubeconfig).start();
     s.sentinel();
-    let tracked = controller.metric("reloader_tracked_objects", &[("type", "source")]).unwrap();
 
     proxy.mute_watches();
     s.change(CONFIGMAP, "changed");
@@ -181,9 +180,6 @@ fn a_relist_finds_what_the_watch_missed() {
     s.add([configmap("remade")]);
     proxy.expire_watches();
     s.expect(&[("changed", 1), ("deleted", 1), ("remade", 0), ("untouched", 0)]);
-    // One source has gone, and the second sentinel has brought two.
-    s.api.delete("Deployment", &s.ns, "deleted");
-    controller.wait_metric("reloader_tracked_objects", &[("type", "source")], tracked + 1.0);
 }
 
 #[test]

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use base64::prelude::*;
 use e2e::http::Request;
 use e2e::objects::*;
+use flate2::read::GzDecoder;
 
 use super::rig::{NAMESPACES, Rig, Running, Subject, WORKLOADS, scaled, watcher};
 use super::table::Table;
@@ -16,6 +17,7 @@ const ROUND: Duration = Duration::from_secs(2);
 const ROUNDS_TO_LIVE: usize = 5;
 const WORKLOADS_PER_ROUND: usize = 5;
 const SAMPLES: u32 = 10;
+const GRACE: Duration = Duration::from_secs(180);
 
 pub fn run(subject: &Subject, scale: f64, minutes: f64) {
     let (rig, standing, mut table) = (Rig::start(), scaled(NAMESPACES / 10, scale), Table::default());
@@ -23,6 +25,8 @@ pub fn run(subject: &Subject, scale: f64, minutes: f64) {
     let running = rig.launch(subject);
     running.settle();
     sample(&rig, &running, "start", 0, &mut table);
+    let tracked = || running.controller.metric("reloader_tracked_objects", &[]);
+    let at_start = tracked();
 
     let (began, mut rounds, mut alive) = (Instant::now(), 0, VecDeque::new());
     for part in 1..=SAMPLES {
@@ -43,6 +47,11 @@ pub fn run(subject: &Subject, scale: f64, minutes: f64) {
         sample(&rig, &running, &format!("after {} s", due.as_secs()), rounds, &mut table);
     }
     alive.iter().for_each(|namespace| delete_namespace(&rig, namespace));
+    // The controller remembers a deleted source for a while. If it never forgets, the last row shows that.
+    let deleted = Instant::now();
+    while tracked() > at_start && deleted.elapsed() < GRACE {
+        sleep(ROUND);
+    }
     running.settle();
     sample(&rig, &running, "end", rounds, &mut table);
     println!(
@@ -91,7 +100,11 @@ fn delete_namespace(rig: &Rig, namespace: &str) {
 fn sample(rig: &Rig, running: &Running, row: &str, rounds: usize, table: &mut Table) {
     let shards = rig.api.list(SECRET, &running.home);
     let values = shards.iter().filter_map(|shard| shard["data"].as_object()).flat_map(|data| data.values());
-    let bytes: usize = values.filter_map(|value| BASE64_STANDARD.decode(value.as_str()?).ok()).map(|it| it.len()).sum();
+    let packed: Vec<_> = values.map(|value| BASE64_STANDARD.decode(value.text("")).expect("base64")).collect();
+    let unpack =
+        |bytes: &Vec<u8>| serde_json::from_reader(GzDecoder::new(&bytes[..])).expect("a shard is gzip of JSON");
+    let records: usize = packed.iter().map(unpack).map(|shard: Value| items(&shard["records"]).len()).sum();
+    let bytes: usize = packed.iter().map(Vec::len).sum();
     let metric = |name| running.controller.metric(name, &[]).unwrap_or_else(|| panic!("there is no metric {name}"));
     let memory = running.resident_mib();
     eprintln!("{row}: {memory:.1} MiB, and a ledger of {bytes} bytes");
@@ -99,5 +112,6 @@ fn sample(rig: &Rig, running: &Running, row: &str, rounds: usize, table: &mut Ta
     table.set(row, "reloads", metric("reloader_reload_executed_total"));
     table.set(row, "objects tracked", metric("reloader_tracked_objects"));
     table.set(row, "memory (MiB)", format!("{memory:.1}"));
+    table.set(row, "ledger (records)", records);
     table.set(row, "ledger (bytes)", bytes);
 }
