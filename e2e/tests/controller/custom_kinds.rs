@@ -7,15 +7,16 @@ fn install(s: &Sandbox, group: &str, version: &str, kind: &str, plural: &str) {
     s.grant(&s.ns, &[rule(group, plural, "get list watch patch")]);
 }
 
+/// An opted-in Rollout that takes its pod template from a Deployment.
+fn referring(name: &str, target: &str) -> Value {
+    let reference = json!({"apiVersion": "apps/v1", "kind": "Deployment", "name": target});
+    named("Rollout", name).auto().with("/spec", json!({"replicas": 1, "workloadRef": reference}))
+}
+
 #[test]
 fn an_argo_rollout_is_stamped_or_given_a_restart_time() {
     let s = sandbox();
     install(&s, "argoproj.io", "v1alpha1", "Rollout", "rollouts");
-    let referring = |name, target: &str| {
-        let spec =
-            json!({"replicas": 1, "workloadRef": {"apiVersion": "apps/v1", "kind": "Deployment", "name": target}});
-        named("Rollout", name).auto().with("/spec", spec)
-    };
     s.add([
         consumer("Rollout", "canary").auto(),
         consumer("Rollout", "in-place").auto().annotated(STRATEGY, "restart"),
@@ -112,4 +113,22 @@ fn a_custom_kind_with_a_selector_can_be_restarted() {
     s.change(CONFIGMAP, "settings");
     until("the pod to be evicted", || s.pods("workers").is_empty());
     s.expect(&[("workers", 0), ("no-selector", 1)]);
+}
+
+#[test]
+fn a_rollout_follows_the_deployment_that_it_refers_to() {
+    let s = sandbox();
+    install(&s, "argoproj.io", "v1alpha1", "Rollout", "rollouts");
+    s.add([configmap("later"), idle("both"), referring("also", "both"), referring("early", "late")]);
+    s.run(&["--is-Argo-Rollouts"]);
+    s.add([consumer("Deployment", "late").replicas(0)]);
+    s.sentinel();
+    s.change(CONFIGMAP, "settings");
+    s.expect(&[("late", 1), ("both", 1)]);
+
+    let widened = s.get("late").using(env_from(CONFIGMAP, "later"));
+    s.patch("late", json!({"spec": widened["spec"]}));
+    s.expect(&[("late", 2)]);
+    s.change(CONFIGMAP, "later");
+    s.expect(&[("late", 3), ("both", 1)]);
 }

@@ -145,3 +145,15 @@ fn a_deleted_job_is_made_even_if_the_first_try_fails() {
     s.change(CONFIGMAP, "settings");
     until("a new Job", || s.api.find("Job", &s.ns, "migrate").is_some_and(|new| new.uid() != job.uid()));
 }
+
+#[test]
+fn a_job_whose_deletion_takes_a_while_is_made_again_afterwards() {
+    let s = sandbox_with_pods();
+    let job = s.create(&consumer("Job", "migrate").auto().with("/metadata/finalizers", ["e2e.test/keep"]));
+    s.run(&[]);
+    s.change(CONFIGMAP, "settings");
+    until("the deletion to begin", || !s.get("migrate")["metadata"]["deletionTimestamp"].is_null());
+    s.sentinel();
+    s.patch("migrate", json!({"metadata": {"finalizers": null}}));
+    until("a new Job", || s.api.find("Job", &s.ns, "migrate").is_some_and(|new| new.uid() != job.uid()));
+}

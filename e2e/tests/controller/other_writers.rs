@@ -103,3 +103,21 @@ fn a_flapping_source_is_slowed_and_its_last_value_arrives() {
     s.fresh("web");
     s.assert_rollouts(&[("web", 3)]);
 }
+
+#[test]
+fn a_rollback_to_an_earlier_stamp_stays_and_the_next_change_still_rolls() {
+    let s = sandbox_with_pods();
+    s.add([app("web")]);
+    s.run(&[]);
+    for value in ["b", "c"] {
+        s.set(CONFIGMAP, "settings", "key", value);
+        s.fresh("web");
+    }
+    s.cluster.kubectl(&["rollout", "undo", "deployment/web", "--namespace", &s.ns], "").success();
+    s.expect(&[("web", 3)]);
+    s.settled("web");
+    // The data that the earlier stamp was made for, so that the same stamp again would move no pod.
+    s.set(CONFIGMAP, "settings", "key", "b");
+    s.fresh("web");
+    s.expect(&[("web", 4)]);
+}

@@ -208,3 +208,98 @@ fn an_outage_of_the_api_server_loses_nothing() {
     second.wait_ready();
     s.expect(&[("web", 2), ("bystander", 0)]);
 }
+
+#[test]
+fn a_list_that_breaks_off_deletes_nothing_and_is_not_quoted() {
+    let s = sandbox();
+    s.add([
+        secret("a-first").entry("key", "hunter2hunter2!"),
+        secret("z-last"),
+        idle("web").annotated(SECRET_LIST, "z-last"),
+    ]);
+    let (broken, tries) = (Switch::default(), std::sync::Arc::new(AtomicUsize::new(0)));
+    let proxy = Proxy::start(&s, {
+        let (broken, tries) = (broken.clone(), tries.clone());
+        move |request, forward| {
+            let mut reply = forward();
+            if broken.is_on() && request.method == "GET" && request.target.contains("/secrets?") {
+                tries.fetch_add(1, SeqCst);
+                reply.body.truncate(reply.text().find("z-last").unwrap_or_default());
+            }
+            reply
+        }
+    });
+    let controller = s.launch(&["--reload-on-delete", "--log-level=trace"]).kubeconfig(&proxy.kubeconfig).start();
+    s.sentinel();
+    broken.set(true);
+    proxy.expire_watches();
+    until("a second try", || tries.load(SeqCst) >= 2);
+    broken.set(false);
+    controller.wait_metric("reloader_watch_healthy", &[("resource", "secrets")], 1.0);
+    s.expect(&[("web", 0)]);
+    assert!(!controller.log().contains("aHVudGVyMmh1bnRlcjIh"), "a Secret's value is in the log");
+}
+
+#[test]
+fn a_kind_that_cannot_be_listed_keeps_what_it_is_owed() {
+    let s = sandbox();
+    s.add([idle("web"), consumer("StatefulSet", "db").auto().replicas(0)]);
+    s.run(&[]).terminate();
+    s.change(CONFIGMAP, "settings");
+    let proxy = Proxy::start(&s, |request, forward| {
+        if request.target.contains("/statefulsets") { Proxy::refusal(500, "etcd is busy") } else { forward() }
+    });
+    let controller = s.launch(&[]).kubeconfig(&proxy.kubeconfig).spawn();
+    s.expect(&[("web", 1), ("db", 0)]);
+    assert!(controller.terminate().success());
+    s.run(&[]);
+    s.expect(&[("web", 1), ("db", 1)]);
+}
+
+#[test]
+fn creations_and_deletions_in_downtime_are_caught_up_under_their_flags() {
+    let s = sandbox();
+    let user = |name| deployment(name).auto().replicas(0).using(env_from(CONFIGMAP, name));
+    s.add([
+        configmap("goes"),
+        user("goes"),
+        user("comes"),
+        user("never"),
+        user("matches").annotated(CONFIGMAP_LIST, "com.*"),
+    ]);
+    let flags = ["--reload-on-create", "--reload-on-delete"];
+    s.run(&flags).terminate();
+    s.api.delete(CONFIGMAP, &s.ns, "goes");
+    s.add([configmap("comes")]);
+    for _ in 0..2 {
+        let controller = s.run(&flags);
+        s.expect(&[("goes", 1), ("comes", 1), ("matches", 1), ("never", 0)]);
+        controller.kill();
+    }
+}
+
+#[test]
+fn sigterm_ends_it_even_if_the_api_server_hangs() {
+    let s = sandbox();
+    s.add([idle("web")]);
+    let (hung, arrived) = (Switch::default(), Switch::default());
+    let proxy = Proxy::start(&s, {
+        let (hung, arrived) = (hung.clone(), arrived.clone());
+        move |request, forward| {
+            if hung.is_on() {
+                arrived.set(arrived.is_on() || patches(request, "web"));
+                hung.hang();
+                return Proxy::refusal(503, "it was never passed on");
+            }
+            forward()
+        }
+    });
+    let controller = s.launch(&[]).kubeconfig(&proxy.kubeconfig).start();
+    hung.set(true);
+    s.change(CONFIGMAP, "settings");
+    until("the patch to be sent", || arrived.is_on());
+    assert!(controller.terminate().success());
+    hung.set(false);
+    s.run(&[]);
+    s.expect(&[("web", 1)]);
+}

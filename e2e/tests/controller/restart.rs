@@ -119,3 +119,16 @@ fn a_change_in_the_middle_reaches_the_pods_already_replaced() {
     s.fresh("db");
     assert_eq!(lowest_ready(&s, "db", 2), 1);
 }
+
+#[test]
+fn a_pod_under_two_disruption_budgets_is_reported_and_waited_for() {
+    let s = sandbox_with_pods();
+    let budget = json!({"selector": {"matchLabels": {"app": "web"}}, "minAvailable": 0});
+    s.add([restarting("Deployment", "web")]);
+    s.add(["one", "two"].map(|name| named("PodDisruptionBudget", name).with("/spec", budget.clone())));
+    s.run(&[]);
+    s.change(CONFIGMAP, "settings");
+    s.wait_event("web", "ReloadFail", "PodDisruptionBudget");
+    s.api.delete("PodDisruptionBudget", &s.ns, "two");
+    s.fresh("web");
+}

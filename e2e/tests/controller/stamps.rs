@@ -133,3 +133,57 @@ fn a_stamp_that_replaces_no_pod_says_so() {
     }
     assert!(s.events("usual", "PodsNotReplaced").is_empty());
 }
+
+#[test]
+fn awkward_names_and_variables_are_stamped_all_the_same() {
+    let s = sandbox();
+    let (longest, stamp) =
+        (["n".repeat(63), "n".repeat(63), "n".repeat(63), "n".repeat(61)].join("."), "STAKATER_SETTINGS_CONFIGMAP");
+    let base = |name| deployment(name).auto().replicas(0);
+    let variable = |value: &str| Use::Env(json!({"name": stamp, "value": value}));
+    s.add([configmap(&longest), configmap("a.b"), configmap("a-b")]);
+    s.add([
+        base("long").with("/metadata/name", longest.as_str()).using(env_from(CONFIGMAP, &longest)),
+        base("same-variable").using(env_from(CONFIGMAP, "a.b")).using(env_from(CONFIGMAP, "a-b")),
+        idle("value-from")
+            .using(Use::Env(json!({"name": stamp, "valueFrom": {"fieldRef": {"fieldPath": "metadata.name"}}}))),
+        idle("twice").using(variable("first")).using(variable("second")),
+    ]);
+    s.run(&[]);
+    for (count, similar) in [(1, "a.b"), (2, "a-b")] {
+        for name in [&longest, similar, "settings"] {
+            s.change(CONFIGMAP, name);
+        }
+        s.expect(&[(&longest, count), ("same-variable", count), ("value-from", count), ("twice", count)]);
+    }
+    s.wait_event(&longest, "Reloaded", &longest);
+}
+
+#[test]
+fn a_copied_or_forged_stamp_neither_causes_a_reload_nor_prevents_one() {
+    let s = sandbox();
+    s.add([idle("web")]);
+    s.run(&[]);
+    s.change(CONFIGMAP, "settings");
+    s.wait_rollouts("web", 1);
+    let (name, real) = s.stamps("web").pop_first().unwrap();
+    let stamped = |workload, value: String| idle(workload).using(Use::Env(json!({"name": name, "value": value})));
+    let mac = real.rsplit_once('.').unwrap().0;
+    s.add([stamped("copy", real.clone()), stamped("highest", format!("{mac}.{}", u64::MAX))]);
+    s.expect(&[("copy", 0), ("highest", 0)]);
+    for (count, value) in [(1, "b"), (2, "a"), (3, "b")] {
+        s.set(CONFIGMAP, "settings", "key", value);
+        s.expect(&[("copy", count), ("highest", count)]);
+    }
+}
+
+#[test]
+fn a_workload_that_is_being_deleted_is_left_alone() {
+    let s = sandbox();
+    s.add([idle("web").with("/metadata/finalizers", ["e2e.test/keep"])]);
+    s.run(&[]);
+    s.api.delete("Deployment", &s.ns, "web");
+    s.sentinel();
+    s.change(CONFIGMAP, "settings");
+    s.expect(&[("web", 0)]);
+}

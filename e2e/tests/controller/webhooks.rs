@@ -112,3 +112,20 @@ fn a_slow_or_broken_sink_delays_no_reload_and_its_url_is_never_logged() {
         controller.terminate();
     }
 }
+
+#[test]
+fn a_webhook_hears_once_of_a_watched_change_in_downtime_and_never_of_a_start() {
+    let s = sandbox();
+    s.add([idle("web"), idle("api"), configmap("marker")]);
+    let hook = Listener::start();
+    let flags = ["--webhook-url", &hook.url()];
+    s.run(&flags).terminate();
+    s.change(CONFIGMAP, "settings");
+    let controller = s.run(&flags);
+    assert!(hook.wait_for(1)[0].text().contains("settings"));
+    controller.terminate();
+
+    s.run(&flags);
+    s.change(CONFIGMAP, "marker");
+    assert!(hook.wait_for(2)[1].text().contains("marker"));
+}
