@@ -123,16 +123,20 @@ impl Api {
         if kind.family != Family::Custom && !kind.detected {
             return Ok(Self::path(&kind.api_version, &kind.plural, namespace));
         }
-        let plurals = || self.plurals.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(plural) = plurals().get(&kind.qualified) {
-            return Ok(Self::path(&kind.api_version, plural, namespace));
+        if let Some(plural) = self.discovered(kind) {
+            return Ok(Self::path(&kind.api_version, &plural, namespace));
         }
         let discovery = self.get(&format!("/apis/{}", kind.api_version)).await?;
         let of_kind = discovery["resources"].as_array().into_iter().flatten().filter(|it| it["kind"] == *kind.name);
         let plural = of_kind.filter_map(|it| it["name"].as_str()).find(|name| !name.contains('/'));
         let plural = plural.ok_or_else(|| ApiError::from_status(404, &Value::Null, None))?;
-        plurals().insert(kind.qualified.clone(), plural.to_owned());
+        self.plurals.lock().unwrap_or_else(PoisonError::into_inner).insert(kind.qualified.clone(), plural.to_owned());
         Ok(Self::path(&kind.api_version, plural, namespace))
+    }
+
+    /// A kind's plural, if discovery has given it.
+    pub(super) fn discovered(&self, kind: &Kind) -> Option<String> {
+        self.plurals.lock().unwrap_or_else(PoisonError::into_inner).get(&kind.qualified).cloned()
     }
 
     /// Reads one object.

@@ -5,6 +5,7 @@ use http::Method;
 use super::{Api, ApiError, jobs, pods};
 use crate::engine::{Call, Failure, Fault, Outcome};
 use crate::model::edit::Edit;
+use crate::model::scope::is_subdomain;
 use crate::model::{Settings, Source, SourceKey, Workload, WorkloadKey};
 
 /// Makes a call. Those that are not for the API server are the caller's, and come back as `None`.
@@ -63,6 +64,10 @@ async fn patch(api: &Api, settings: &Settings, key: &WorkloadKey, edit: &Edit) -
 }
 
 async fn read_source(api: &Api, settings: &Settings, key: &SourceKey) -> Result<Outcome, ApiError> {
+    // The name comes from a workload, and must not steer the request.
+    if !is_subdomain(&key.id.name) {
+        return Ok(Outcome::Gone);
+    }
     let collection = Api::path(key.id.kind.api_version(), key.id.kind.plural(), Some(&key.namespace));
     let reply = api.read(&format!("{collection}/{}", key.id.name)).await?;
     Ok(Outcome::Source(Source::read(key.id.kind, &reply.body, settings)?))

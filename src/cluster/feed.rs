@@ -64,6 +64,7 @@ impl Watcher {
             current_at: Time::default(),
             failures: 0,
             unreachable: false,
+            polling: false,
             said: None,
         };
         task.set_healthy(false);
@@ -159,6 +160,8 @@ struct Task {
     current_at: Time,
     failures: u32,
     unreachable: bool,
+    /// Whether it may list, but not watch.
+    polling: bool,
     /// The trouble that was last logged, so that each is said once.
     said: Option<String>,
 }
@@ -169,8 +172,20 @@ impl Task {
     }
 
     fn set_healthy(&self, healthy: bool) {
-        let resource = plural(self.feed.resource, &self.watcher.settings);
-        self.watcher.metrics.watch_health(resource, self.feed.namespace.as_deref(), healthy);
+        if let Some(resource) = self.resource() {
+            self.watcher.metrics.watch_health(&resource, self.feed.namespace.as_deref(), healthy);
+        }
+    }
+
+    /// Its name in metrics, once that is known.
+    fn resource(&self) -> Option<String> {
+        let Watcher { api, settings, .. } = &self.watcher;
+        match self.feed.resource {
+            Resource::Workload(kind) if settings.kind(kind).family == Family::Custom => {
+                api.discovered(settings.kind(kind))
+            }
+            other => Some(plural(other, settings).into()),
+        }
     }
 
     fn read(&self, json: &[u8]) -> Option<Object> {
@@ -258,7 +273,8 @@ impl Task {
             match error.code() {
                 // The version is too old, or after a restore of etcd too new, or the CRD is gone.
                 Some(404 | 410 | 504) => return sleep_until(listed_at + Duration::from_secs(1)).await,
-                Some(403 | 405) if self.failures + 1 >= DOUBT => {
+                Some(403 | 405) if self.polling || self.failures + 1 >= DOUBT => {
+                    self.polling = true;
                     let every = POLL.as_secs();
                     self.say(format!("Cannot watch {}, so they are listed every {every} s; the right to watch them would make reloads of new workloads prompt: {error}", self.name));
                     return sleep_until(listed_at + POLL).await;
@@ -291,12 +307,14 @@ impl Task {
         ];
         let response = self.watcher.api.open(self.query.request(path, &options)).await?;
         self.set_healthy(true);
+        self.polling = false;
         if std::mem::take(&mut self.unreachable) {
             self.watcher.recovered.notify_waiters();
         }
         if self.said.take().is_some() {
             info!("Watching {} again", self.name);
         }
+        let resource = self.resource().unwrap_or_default();
         let mut frames = Frames::of_watch(response.into_body(), WATCH_PATIENCE);
         while frames.advance().await? {
             let event: Event = serde_json::from_slice(frames.object())?;
@@ -314,7 +332,7 @@ impl Task {
             };
             if let Some(verb) = verb {
                 let object = self.read(json);
-                self.watcher.metrics.event(verb, plural(self.feed.resource, &self.watcher.settings), object.is_some());
+                self.watcher.metrics.event(verb, &resource, object.is_some());
                 if let Some(object) = object {
                     self.send(wrap(object)).await;
                 }

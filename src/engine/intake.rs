@@ -1,11 +1,15 @@
 //! Routes what the feeds report, and decides when a namespace can be acted in.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::index::{Entry, Namespace, local};
 use super::order::Order;
 use super::{Context, Engine, Feed, FeedEvent, Loaded, Object, Resource, Trouble, csi, sources, workloads};
 use crate::model::{Family, KindId, SourceKind};
+
+/// How long before a takeover the last leader may have stopped acting.
+const LEADERLESS: Duration = Duration::from_secs(30);
 
 impl Context {
     fn is_in_scope(&self, ns: &Namespace) -> bool {
@@ -55,12 +59,10 @@ impl Engine {
                         Resource::Workload(kind) => workloads::sweep(cx, ns, kind, epoch),
                     }
                     if !was_synced {
-                        match (feed.resource, cx.led_at) {
-                            (Resource::Source(_) | Resource::Mounts, _) => refresh(cx, ns),
-                            // A kind can come long after the start, and the changes seen meanwhile count.
-                            (Resource::Workload(_), Some(led_at)) => activate(cx, ns, Order::Since(led_at)),
-                            _ => activate(cx, ns, Order::Start),
+                        if matches!(feed.resource, Resource::Source(_) | Resource::Mounts) {
+                            each_workload(ns, true, |ns, entry| workloads::refresh(cx, ns, entry, Order::Start));
                         }
+                        activate(cx, ns, unhandled);
                     }
                 });
             }
@@ -72,7 +74,7 @@ impl Engine {
                         if trouble == Trouble::Passing { state.trouble.or(Some(trouble)) } else { Some(trouble) };
                 });
                 if !was_synced {
-                    self.each_namespace(feed.namespace.as_ref(), |cx, ns| activate(cx, ns, Order::Start));
+                    self.each_namespace(feed.namespace.as_ref(), |cx, ns| activate(cx, ns, unhandled));
                 }
             }
         }
@@ -85,7 +87,7 @@ impl Engine {
             Object::Namespace(_) => {
                 if ns.selected.replace(epoch).is_none() {
                     report_flaws(cx, ns);
-                    activate(cx, ns, Order::Start);
+                    activate(cx, ns, |_, _| Order::Start);
                 }
             }
             Object::Source(class) if class.key.id.kind == SourceKind::SecretProviderClass => {
@@ -131,7 +133,7 @@ impl Engine {
         self.each_namespace(None, |cx, ns| {
             if ns.shard == shard {
                 report_flaws(cx, ns);
-                activate(cx, ns, Order::Start);
+                activate(cx, ns, unhandled);
             }
         });
     }
@@ -177,16 +179,20 @@ fn each_workload(ns: &mut Namespace, active: bool, mut work: impl FnMut(&mut Nam
     }
 }
 
-/// Takes in a kind of source whose first list has ended.
-fn refresh(cx: &mut Context, ns: &mut Namespace) {
-    each_workload(ns, true, |ns, entry| workloads::refresh(cx, ns, entry, Order::Start));
-    activate(cx, ns, Order::Start);
+/// Which of the changes that this replica has seen nobody has handled, for a workload without a record.
+///
+/// Those since it took over, since a kind can come long after that. And all of them for a workload that was made
+/// while the last leader was dying, unless it has a stamp.
+fn unhandled(cx: &Context, entry: &Entry) -> Order {
+    let (led_at, created) = (cx.led_at.unwrap_or(cx.now), entry.workload.created);
+    let orphaned = created + LEADERLESS >= led_at && entry.workload.stamp_count() == 0;
+    Order::Since(if orphaned { created } else { led_at })
 }
 
-/// Starts to judge the workloads that now can be.
-fn activate(cx: &mut Context, ns: &mut Namespace, order: Order) {
+/// Starts to judge the workloads that now can be. `order` says which changes count for one without a record.
+fn activate(cx: &mut Context, ns: &mut Namespace, order: fn(&Context, &Entry) -> Order) {
     if cx.acts_in(ns) {
-        each_workload(ns, false, |ns, entry| workloads::activate(cx, ns, entry, order));
+        each_workload(ns, false, |ns, entry| workloads::activate(cx, ns, entry, order(cx, entry)));
     }
 
     // A record stays for as long as its workload may yet turn up.
@@ -210,7 +216,7 @@ fn deselect(cx: &mut Context, ns: &mut Namespace) {
         workloads::untrack(cx, ns, entry);
         entry.active = false;
     });
-    activate(cx, ns, Order::Start);
+    activate(cx, ns, unhandled);
 }
 
 fn report_flaws(cx: &mut Context, ns: &Namespace) {

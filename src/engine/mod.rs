@@ -208,7 +208,7 @@ impl Engine {
                 break;
             }
         }
-        if self.cx.budget.in_flight() >= self.cx.settings.budget {
+        if self.cx.budget.next(self.cx.settings.budget).is_none() {
             for key in std::mem::take(&mut self.cx.budget.newcomers) {
                 if self.cx.budget.is_waiting(&key) {
                     let closed = Closed::new(Wait::Budget, None);

@@ -230,6 +230,20 @@ fn a_removed_stamp_is_reported_once_and_under_restart_the_stale_pods_go() {
 }
 
 #[test]
+fn a_standby_catches_up_on_a_workload_that_no_leader_ever_saw() {
+    let (mut world, source) = world(|_| {});
+    world.spawn();
+    world.wait(60);
+    world.crash();
+    let fleet = world.fleet(&source, 1, |_| {});
+    world.set(&source, 2);
+    world.wait(10);
+    world.elect();
+    world.wait(10);
+    assert!(world.runs(&fleet[0], 2));
+}
+
+#[test]
 fn a_quiet_shard_is_written_again_each_day() {
     let (mut world, source) = world(|_| {});
     world.fleet(&source, 1, |_| {});
