@@ -170,8 +170,8 @@ pub async fn run(command: Command, config: Config, mut cli: clap::Command) -> Ex
         Command::Check(input) => (check(input, &config, &mut gaps).await, input),
         Command::Status(args) => (status(args, &config, now, &mut gaps).await, &args.input),
         Command::Completions(args) => {
-            let (name, mut script) = (cli.get_bin_name().unwrap_or(cli.get_name()).to_owned(), Vec::new());
-            clap_complete::generate(args.shell, &mut cli, name.replace(' ', "-"), &mut script);
+            let (name, mut script) = (cli.get_name().to_owned(), Vec::new());
+            clap_complete::generate(args.shell, &mut cli, name, &mut script);
             return finish(&String::from_utf8_lossy(&script), false, gaps);
         }
     };
@@ -202,6 +202,10 @@ async fn plan(args: &Plan, config: &Config, now: Time, gaps: &mut Gaps) -> Resul
 
 async fn check(input: &Input, config: &Config, gaps: &mut Gaps) -> Result<Answer, String> {
     let inventory = input.read(config, Need::Everything, gaps).await?;
+    let is_empty = inventory.workloads.is_empty() && inventory.sources.is_empty() && inventory.others.is_empty();
+    if is_empty && !inventory.live && gaps.errors.is_empty() {
+        gaps.warnings.push("the input has no Kubernetes objects: did the command that prints it fail?".into());
+    }
     Ok(check::answer(&inventory, gaps.errors.is_empty()))
 }
 

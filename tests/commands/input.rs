@@ -119,3 +119,10 @@ fn no_field_of_the_wrong_shape_crashes_a_command() {
         }
     }
 }
+
+#[test]
+fn empty_input_passes_with_a_warning() {
+    let output = run("check -f -", "---\n# Source: disabled.yaml\n");
+    assert!(output.code == 0 && output.stderr.contains("no Kubernetes objects"), "{output:?}");
+    assert_eq!(run("check -f -", SHOP).stderr, "");
+}
