@@ -9,6 +9,7 @@ mod frames;
 mod jobs;
 mod lease;
 mod list;
+mod pinned;
 mod pods;
 
 pub use api::{Api, ConnectError, Reply};
