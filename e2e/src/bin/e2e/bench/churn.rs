@@ -17,7 +17,6 @@ const ROUND: Duration = Duration::from_secs(2);
 const ROUNDS_TO_LIVE: usize = 5;
 const WORKLOADS_PER_ROUND: usize = 5;
 const SAMPLES: u32 = 10;
-const GRACE: Duration = Duration::from_secs(180);
 
 pub fn run(subject: &Subject, scale: f64, minutes: f64) {
     let (rig, standing, mut table) = (Rig::start(), scaled(NAMESPACES / 10, scale), Table::default());
@@ -25,8 +24,6 @@ pub fn run(subject: &Subject, scale: f64, minutes: f64) {
     let running = rig.launch(subject);
     running.settle();
     sample(&rig, &running, "start", 0, &mut table);
-    let tracked = || running.controller.metric("reloader_tracked_objects", &[]);
-    let at_start = tracked();
 
     let (began, mut rounds, mut alive) = (Instant::now(), 0, VecDeque::new());
     for part in 1..=SAMPLES {
@@ -47,11 +44,6 @@ pub fn run(subject: &Subject, scale: f64, minutes: f64) {
         sample(&rig, &running, &format!("after {} s", due.as_secs()), rounds, &mut table);
     }
     alive.iter().for_each(|namespace| delete_namespace(&rig, namespace));
-    // The controller remembers a deleted source for a while. If it never forgets, the last row shows that.
-    let deleted = Instant::now();
-    while tracked() > at_start && deleted.elapsed() < GRACE {
-        sleep(ROUND);
-    }
     running.settle();
     sample(&rig, &running, "end", rounds, &mut table);
     println!(
