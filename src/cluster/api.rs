@@ -76,8 +76,8 @@ impl Api {
         kube.connect_timeout = Some(Duration::from_secs(10));
         kube.headers.push((USER_AGENT, HeaderValue::from_static(concat!("reloader/", env!("CARGO_PKG_VERSION")))));
         let host = kube.cluster_url.authority().map_or("", |authority| authority.as_str()).into();
-        let client = super::pinned::client(kube)
-            .map_err(|error| ConnectError(format!("the kubeconfig cannot be used: {error}")))?;
+        let client =
+            super::client(kube).map_err(|error| ConnectError(format!("the kubeconfig cannot be used: {error}")))?;
         Ok(Self { client, host, plurals: Arc::default(), metrics: None, mandate: None })
     }
 

@@ -20,3 +20,4 @@ pub(crate) use events::{Event, Events};
 pub(crate) use feed::{Watcher, describe_feed};
 pub(crate) use lease::{Election, Mandate};
 pub use list::{List, Query};
+pub(crate) use pinned::client;

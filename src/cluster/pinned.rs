@@ -16,7 +16,7 @@ use rustls::{CertificateError, DigitallySignedStruct, Error, RootCertStore, Sign
 use tower::{BoxError, ServiceBuilder};
 
 /// kube's own client, unless a trusted root is made out to the server's name.
-pub(super) fn client(config: kube::Config) -> Result<kube::Client, BoxError> {
+pub(crate) fn client(config: kube::Config) -> Result<kube::Client, BoxError> {
     let roots: Vec<_> = config.root_cert.iter().flatten().cloned().map(CertificateDer::from).collect();
     let host = config.tls_server_name.as_deref().or(config.cluster_url.host()).unwrap_or_default();
     let name = ServerName::try_from(host.trim_matches(['[', ']']).to_owned()).ok();
@@ -101,5 +101,48 @@ impl ServerCertVerifier for Pinned {
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
         self.usual.supported_verify_schemes()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use base64::Engine as _;
+
+    use super::*;
+
+    /// Two self-signed CA certificates for 127.0.0.1, each valid for the 30 days round `VALID_AT`.
+    const TRUSTED: &str = "\
+        MIIBgzCCASqgAwIBAgIUD7Lxq2J6XhYg1TT2eCjmtaP8eHgwCgYIKoZIzj0EAwIwDzENMAsGA1UEAwwEbm9kZTAeFw0yNjEyMjUxMzA5MDJaFw\
+        0yNzAxMjQxMzA5MDJaMA8xDTALBgNVBAMMBG5vZGUwWTATBgcqhkjOPQIBBggqhkjOPQMBBwNCAATDU5DB/dnDcxlfD+flyDsE+tfWci4XTCER\
+        5NJz9vISmaiQ8eELgj0ym2r8DzH/PwfabQcf3h2ezi7zEl6hx7o4o2QwYjAdBgNVHQ4EFgQULzGvs0V14f1Etn6ojWHlPDYo/NQwHwYDVR0jBB\
+        gwFoAULzGvs0V14f1Etn6ojWHlPDYo/NQwDwYDVR0TAQH/BAUwAwEB/zAPBgNVHREECDAGhwR/AAABMAoGCCqGSM49BAMCA0cAMEQCIDzLw5u2\
+        0cxat2c2IS2Hcggto4Hsvruyo1OlcOGoi5oHAiAxbYtKtHm3l3FNehVMQMPg/jGwHU+uRcTmjuUUzRDmWQ==";
+    const STRANGER: &str = "\
+        MIIBhDCCASqgAwIBAgIUR1P+lHO0XHObpftvohLH1Wzsis0wCgYIKoZIzj0EAwIwDzENMAsGA1UEAwwEbm9kZTAeFw0yNjEyMjUxMzA5MDJaFw\
+        0yNzAxMjQxMzA5MDJaMA8xDTALBgNVBAMMBG5vZGUwWTATBgcqhkjOPQIBBggqhkjOPQMBBwNCAAQ5Loo/eyH7hwmkapPTYPF0KyynDXd05Zjn\
+        ndxcvhC/8NsMMT+PdZX/3LAzT+PvW/h0viNcwxl2fmIr3He0xquio2QwYjAdBgNVHQ4EFgQUZyj9gvyiVXBaBX302tJdtizDL0swHwYDVR0jBB\
+        gwFoAUZyj9gvyiVXBaBX302tJdtizDL0swDwYDVR0TAQH/BAUwAwEB/zAPBgNVHREECDAGhwR/AAABMAoGCCqGSM49BAMCA0gAMEUCIQCiqvy0\
+        B+/hb3ygQHVENNAPuB7hhyWtuVcKxTx9TfngxgIgV76kNfXp4kt+iQkSJuM6qUBcz3ezO3sGrno7fToxifs=";
+    const VALID_AT: u64 = 1799500142;
+
+    #[test]
+    fn only_the_trusted_certificate_serves_and_only_for_its_name_and_time() {
+        let der = |text| CertificateDer::from(base64::engine::general_purpose::STANDARD.decode(text).unwrap());
+        let mut store = RootCertStore::empty();
+        store.add(der(TRUSTED)).unwrap();
+        let usual = WebPkiServerVerifier::builder(store.into()).build().unwrap();
+        let verifier = Pinned { usual, roots: vec![der(TRUSTED)] };
+        for (certificate, name, at, accepted) in [
+            (TRUSTED, "127.0.0.1", VALID_AT, true),
+            (STRANGER, "127.0.0.1", VALID_AT, false),
+            (TRUSTED, "127.0.0.2", VALID_AT, false),
+            (TRUSTED, "127.0.0.1", VALID_AT + 16 * 86_400, false),
+        ] {
+            let (server, now) = (name.try_into().unwrap(), UnixTime::since_unix_epoch(Duration::from_secs(at)));
+            let verdict = verifier.verify_server_cert(&der(certificate), &[], &server, &[], now);
+            assert_eq!(verdict.is_ok(), accepted, "{name} at {at}: {verdict:?}");
+        }
     }
 }

@@ -41,7 +41,6 @@ pub(super) struct Entry {
     pub policy: Policy,
     pub history: History,
     pub epoch: u32,
-    pub seen_at: Time,
     /// Whether this replica leads, and knows enough to judge it.
     pub active: bool,
     /// Set for an active workload that watches something, or has something under way.

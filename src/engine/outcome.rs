@@ -13,7 +13,7 @@ use crate::model::policy::Method;
 use crate::model::record::{Data, Edge, Flap, Restart, Stamped, State};
 use crate::model::settings::OnRevert;
 use crate::model::workload::Update;
-use crate::model::{SourceId, Time};
+use crate::model::{SourceId, Time, Workload};
 
 /// Conflicts and busy answers are routine, and become a failure only after this many in a row.
 const ROUTINE_TRIES: u32 = 4;
@@ -60,12 +60,9 @@ pub(super) fn apply(cx: &mut Context, ns: &mut Namespace, intent: &Intent, mut o
         _ => (None, false),
     };
     let (was_read, version) = (workload.is_some(), workload.as_ref().map_or(0, |workload| workload.version()));
-    if let Some(workload) = workload {
-        let seen_at = ns.workloads.get(&local(&workload.key)).map(|entry| entry.seen_at);
-        if seen_at.is_some() || intent.work == Work::RecreateJob {
-            let order = if exact { Order::Live(version) } else { Order::Since(seen_at.unwrap_or_default()) };
-            workloads::observe(cx, ns, *workload, order);
-        }
+    let is_known = |workload: &Workload| ns.workloads.contains_key(&local(&workload.key));
+    if let Some(workload) = workload.filter(|workload| is_known(workload) || intent.work == Work::RecreateJob) {
+        workloads::observe(cx, ns, *workload, if exact { Order::Live(version) } else { Order::Since(Time::default()) });
     }
     if intent.is_reload() && matches!(outcome, Outcome::Written { .. } | Outcome::Pods(..)) {
         report(cx, intent, Reason::Reloaded);

@@ -60,7 +60,7 @@ pub(super) fn check(cx: &mut Context, ns: &mut Namespace, entry: &mut Entry) {
         // Its health before the patch went with the crash. Taking it as healthy errs towards a halt.
         budget::begin(cx, &mut tracked.record, &entry.workload, true, data);
     }
-    if fits || !tracked.record.is_owed() {
+    if fits || tracked.record.edges.iter().all(|edge| edge.due.is_none() && edge.started != State::Stale) {
         let record = &mut tracked.record;
         record.count = receipt.stamp.count;
         record.flap.count_reload(cx.now);

@@ -51,15 +51,14 @@ fn update(cx: &mut Context, ns: &mut Namespace, workload: Workload, order: Order
     let name = local(&workload.key);
     let entry = match ns.workloads.remove(&name) {
         Some(mut entry) => {
-            (entry.epoch, entry.seen_at) = (epoch.unwrap_or(entry.epoch), cx.now);
+            entry.epoch = epoch.unwrap_or(entry.epoch);
             advance(cx, ns, &mut entry, workload, order);
             entry
         }
         None => {
             let (policy, history) = (Policy::read(&workload, &cx.settings), History::new(&workload, order));
             let epoch = epoch.unwrap_or(0);
-            let mut entry =
-                Box::new(Entry { workload, policy, history, epoch, seen_at: cx.now, active: false, tracked: None });
+            let mut entry = Box::new(Entry { workload, policy, history, epoch, active: false, tracked: None });
             activate(cx, ns, &mut entry, order);
             entry
         }

@@ -14,6 +14,8 @@ use crate::world::{Weather, World};
 
 /// How many seeds each test runs, unless `SCHEDULES` says otherwise.
 const SCHEDULES: u64 = 1000;
+/// Seeds beyond those, whose schedules reach a race that the others do not.
+const RARE: [u64; 2] = [3380, 6608];
 
 #[derive(Clone, Copy)]
 struct Mix {
@@ -47,8 +49,9 @@ fn no_change_means_no_write() {
 
 fn explore(mix: Mix) {
     let number = |name| std::env::var(name).ok().map(|text| text.parse::<u64>().expect("a number"));
-    let seeds = number("SEED").map_or(0..number("SCHEDULES").unwrap_or(SCHEDULES), |seed| seed..seed + 1);
-    let (count, mut writes) = (seeds.end - seeds.start, 0);
+    let all = || (0..number("SCHEDULES").unwrap_or(SCHEDULES)).chain(RARE).collect();
+    let seeds: Vec<u64> = number("SEED").map_or_else(all, |seed| vec![seed]);
+    let (count, mut writes) = (seeds.len() as u64, 0);
     for seed in seeds {
         let Ok(written) = catch_unwind(AssertUnwindSafe(|| run(seed, mix))) else {
             let test = std::thread::current().name().unwrap_or_default().to_owned();

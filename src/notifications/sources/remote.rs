@@ -67,7 +67,7 @@ impl Remote {
         };
         config.default_retry = false;
         // kube's errors can quote the key or token that they are about.
-        let client = kube::Client::try_from(config).map_err(|_| "the certificates, key or token cannot be used")?;
+        let client = crate::cluster::client(config).map_err(|_| "the certificates, key or token cannot be used")?;
         Ok(Session { client, credential, renew_after: lasts * 4 / 5 })
     }
 
