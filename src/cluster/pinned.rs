@@ -132,7 +132,10 @@ mod tests {
         let der = |text| CertificateDer::from(base64::engine::general_purpose::STANDARD.decode(text).unwrap());
         let mut store = RootCertStore::empty();
         store.add(der(TRUSTED)).unwrap();
-        let usual = WebPkiServerVerifier::builder(store.into()).build().unwrap();
+        let config = kube::Config { root_cert: Some(Vec::new()), ..kube::Config::new(http::Uri::default()) };
+        let provider = config.rustls_client_config().unwrap();
+        let usual = WebPkiServerVerifier::builder_with_provider(store.into(), provider.crypto_provider().clone());
+        let usual = usual.build().unwrap();
         let verifier = Pinned { usual, roots: vec![der(TRUSTED)] };
         for (certificate, name, at, accepted) in [
             (TRUSTED, "127.0.0.1", VALID_AT, true),
