@@ -95,7 +95,7 @@ fn a_kind_whose_crd_comes_late_blocks_nothing_and_is_picked_up() {
     until("a stamp", || s.api.get("Octopus", &s.ns, "paul").text(stamp) == "STAKATER_CREDS_SECRET");
     s.sentinel();
     assert_eq!(s.writes(), ["patch octopodes paul"]);
-    assert_eq!(controller.metric("reloader_watch_healthy", &[("resource", "late.test/Octopus")]), Some(1.0));
+    assert_eq!(controller.metric("reloader_watch_healthy", &[("resource", "octopodes")]), Some(1.0));
 }
 
 #[test]

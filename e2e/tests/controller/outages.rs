@@ -186,6 +186,14 @@ fn a_relist_finds_what_the_watch_missed() {
 fn an_outage_of_the_api_server_loses_nothing() {
     let s = sandbox_with(&Cluster::bare(), &watch_rules());
     s.add([idle("web"), configmap("other"), deployment("bystander").auto().using(env_from(CONFIGMAP, "other"))]);
+    // The usual sentinel is made and changed at once, which a controller whose watches are not back yet takes for new.
+    s.add([configmap("marker"), deployment("marker").auto().using(env_from(CONFIGMAP, "marker"))]);
+    let expect = |count| {
+        s.wait_rollouts("web", count);
+        s.change(CONFIGMAP, "marker");
+        s.wait_rollouts("marker", count);
+        s.assert_rollouts(&[("web", count), ("bystander", 0)]);
+    };
     let first = s.run(&["--debounce=2s"]);
     s.change(CONFIGMAP, "settings");
     waits(&first, "debounce", 1);
@@ -193,7 +201,7 @@ fn an_outage_of_the_api_server_loses_nothing() {
     first.wait_metric("reloader_watch_healthy", &[("resource", "configmaps")], 0.0);
     assert_eq!(first.get("/live").0, 200);
     s.cluster.restart_apiserver();
-    s.expect(&[("web", 1), ("bystander", 0)]);
+    expect(1);
     first.wait_metric("reloader_watch_healthy", &[("resource", "configmaps")], 1.0);
 
     first.kill();
@@ -206,7 +214,7 @@ fn an_outage_of_the_api_server_loses_nothing() {
     });
     s.cluster.restart_apiserver();
     second.wait_ready();
-    s.expect(&[("web", 2), ("bystander", 0)]);
+    expect(2);
 }
 
 #[test]
