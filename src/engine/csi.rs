@@ -130,7 +130,7 @@ fn follow_pods(cx: &mut Context, ns: &mut Namespace, class: &SourceId) {
 fn adopt(cx: &mut Context, ns: &mut Namespace, class: &SourceId, content: Content, version: u64) {
     let marks = ns.classes.marks.get(class).map(|(marks, _)| *marks).unwrap_or_default();
     let entry = SourceEntry { content, marks, flaws: None, version, epoch: 0, change: None, deleted: false };
-    ns.sources.insert(class.clone(), Box::new(entry));
+    ns.sources.insert(class, entry);
     if !cx.feeds.knows(class.kind, &ns.name) {
         return;
     }

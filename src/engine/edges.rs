@@ -36,10 +36,8 @@ pub(super) fn sync_all(cx: &mut Context, ns: &mut Namespace, entry: &mut Entry, 
     for (kind, list) in SourceKind::ALL.into_iter().filter_map(|kind| Some((kind, entry.policy.named(kind)?))) {
         candidates.extend(list.names.iter().map(|name| SourceId::new(kind, name.clone())));
         for pattern in &list.patterns {
-            let prefix = pattern.prefix();
-            let ids = ns.sources.range(SourceId::new(kind, prefix)..).map(|(id, _)| id);
-            let near = ids.take_while(|id| id.kind == kind && id.name.starts_with(prefix));
-            candidates.extend(near.filter(|id| pattern.matches(&id.name)).cloned());
+            let near = ns.sources.starting_with(kind, pattern.prefix()).map(|(id, _)| id);
+            candidates.extend(near.filter(|id| pattern.matches(&id.name)));
         }
     }
     for source in &candidates {

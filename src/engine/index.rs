@@ -8,6 +8,7 @@ use super::history::History;
 use super::order::{Change, is_past_fence};
 use super::restart::Eviction;
 use super::schedule::{Burst, Retry};
+use super::source_map::SourceMap;
 use super::{Request, WorkloadRef};
 use crate::model::digest::Content;
 use crate::model::record::{Record, State, shard_of};
@@ -87,7 +88,7 @@ pub(super) struct Namespace {
     pub shard: usize,
     /// The epoch of the namespace feed that last selected it.
     pub selected: Option<u32>,
-    pub sources: BTreeMap<SourceId, Box<SourceEntry>>,
+    pub sources: SourceMap<SourceEntry>,
     pub workloads: BTreeMap<Local, Box<Entry>>,
     pub classes: Classes,
     /// Every edge of every record, by source.
@@ -110,7 +111,7 @@ impl Namespace {
             shard: shard_of(&name),
             name,
             selected: None,
-            sources: BTreeMap::new(),
+            sources: SourceMap::new(),
             workloads: BTreeMap::new(),
             classes: Classes::default(),
             watchers: BTreeSet::new(),

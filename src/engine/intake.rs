@@ -221,6 +221,6 @@ fn deselect(cx: &mut Context, ns: &mut Namespace) {
 
 fn report_flaws(cx: &mut Context, ns: &Namespace) {
     for (id, source) in ns.sources.iter().filter(|(_, source)| !source.deleted) {
-        sources::report_flaws(cx, ns, id, source.flaws.as_deref());
+        sources::report_flaws(cx, ns, &id, source.flaws.as_deref());
     }
 }

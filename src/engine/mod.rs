@@ -25,6 +25,7 @@ pub mod restart;
 mod review;
 mod schedule;
 mod shards;
+mod source_map;
 mod sources;
 mod workloads;
 

@@ -35,8 +35,7 @@ pub(super) fn observe(cx: &mut Context, ns: &mut Namespace, source: Source, orde
     }
 
     let change = ns.sources.get_mut(&id).and_then(|old| old.change.take());
-    ns.sources
-        .insert(id.clone(), Box::new(SourceEntry { content, marks, flaws, version, epoch, change, deleted: false }));
+    ns.sources.insert(&id, SourceEntry { content, marks, flaws, version, epoch, change, deleted: false });
     if changed {
         note_change(cx, ns, &id, order);
     }
@@ -68,8 +67,8 @@ pub(super) fn remove(cx: &mut Context, ns: &mut Namespace, id: &SourceId, versio
 
 /// Removes the sources of a kind that the list which has just ended did not have.
 pub(super) fn sweep(cx: &mut Context, ns: &mut Namespace, kind: SourceKind, epoch: u32) {
-    let gone = ns.sources.iter().filter(|(id, entry)| id.kind == kind && entry.epoch != epoch);
-    for id in gone.map(|(id, _)| id.clone()).collect::<Vec<_>>() {
+    let gone = ns.sources.starting_with(kind, "").filter(|(_, entry)| entry.epoch != epoch);
+    for id in gone.map(|(id, _)| id).collect::<Vec<_>>() {
         remove(cx, ns, &id, 0, Order::Since(cx.now));
     }
 }
