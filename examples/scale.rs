@@ -14,7 +14,7 @@ use reloader::ledger::format;
 use reloader::model::digest::Key;
 use reloader::model::record::SHARDS;
 use reloader::model::{KindId, Settings, Source, SourceKind, Time, Workload};
-use serde_json::json;
+use serde_json::{Value, json};
 
 const DEPLOYMENT: KindId = KindId(0);
 const CHANGES: usize = 2000;
@@ -53,7 +53,8 @@ impl Run {
         Object::Source(Source::read(kind, object.to_string().as_bytes(), &self.settings).expect("a source"))
     }
 
-    fn workload(&mut self, namespace: usize, number: usize) -> Object {
+    /// A new version of a workload, whose one container has these variables.
+    fn workload(&mut self, namespace: usize, number: usize, env: &Value) -> Box<Workload> {
         self.version += 1;
         let annotations = match self.shape.patterns {
             true => {
@@ -66,13 +67,25 @@ impl Run {
             "metadata": {
                 "namespace": format!("team-{namespace}"),
                 "name": format!("service-{number}"),
-                "uid": format!("{:036x}", u128::from(self.version).wrapping_mul(0x9e37_79b9_7f4a_7c15_f39c_c060_5ced_c835)),
+                "uid": format!("{:036x}", ((namespace as u128) << 32 | number as u128).wrapping_mul(0x9e37_79b9_7f4a_7c15_f39c_c060_5ced_c835)),
                 "resourceVersion": self.version.to_string(),
                 "annotations": annotations,
             },
-            "spec": {"template": {"spec": {"containers": [{"name": "app", "envFrom": [{"configMapRef": name}, {"secretRef": name}]}]}}},
+            "spec": {"template": {"spec": {"containers": [{"name": "app", "env": env, "envFrom": [{"configMapRef": name}, {"secretRef": name}]}]}}},
         });
-        Object::Workload(Box::new(Workload::read(DEPLOYMENT, &object, &self.settings).expect("a workload")))
+        Box::new(Workload::read(DEPLOYMENT, &object, &self.settings).expect("a workload"))
+    }
+
+    fn answer(&mut self, call: Call) -> Outcome {
+        let (key, edit) = match call {
+            Call::Patch(key, edit) => (key, edit),
+            other => panic!("a change should cost one patch, and not {other:?}"),
+        };
+        self.patches += 1;
+        let patch = edit.render(self.settings.kind(DEPLOYMENT), &self.settings).body;
+        let number = |name: &str| name.rsplit('-').next().and_then(|it| it.parse().ok()).expect("a numbered name");
+        let env = &patch["spec"]["template"]["spec"]["containers"][0]["env"];
+        Outcome::Written { workload: Some(self.workload(number(&key.namespace), number(&key.name), env)), at: self.now }
     }
 
     /// Hands over an input, and answers every command that follows as a perfect server would.
@@ -82,10 +95,7 @@ impl Run {
             self.engine.handle(input, self.now);
             for command in self.engine.poll(self.now) {
                 match command {
-                    Command::Call(ticket, call) => {
-                        self.patches += usize::from(matches!(call, Call::Patch(..)));
-                        inputs.push(Input::Done(ticket, Outcome::Written { workload: None, at: self.now }));
-                    }
+                    Command::Call(ticket, call) => inputs.push(Input::Done(ticket, self.answer(call))),
                     Command::Store(shard) => inputs.push(Input::Stored(shard, Storage::Stored)),
                     _ => {}
                 }
@@ -104,7 +114,7 @@ impl Run {
             for number in 0..count {
                 let object = match feed.resource {
                     Resource::Source(kind) => self.source(kind, namespace, &format!("service-{number}-config")),
-                    _ => self.workload(namespace, number),
+                    _ => Object::Workload(self.workload(namespace, number, &Value::Null)),
                 };
                 self.give(Input::Feed(feed.clone(), FeedEvent::Listed(object)));
             }
