@@ -72,7 +72,7 @@ impl Api {
                 ConnectError(format!("{cause}; set KUBECONFIG or --kubeconfig to a kubeconfig, or run in a pod"))
             })?,
         };
-        (kube.default_retry, kube.read_timeout) = (false, None);
+        kube.read_timeout = None;
         kube.connect_timeout = Some(Duration::from_secs(10));
         kube.headers.push((USER_AGENT, HeaderValue::from_static(concat!("reloader/", env!("CARGO_PKG_VERSION")))));
         let host = kube.cluster_url.authority().map_or("", |authority| authority.as_str()).into();

@@ -1,52 +1,29 @@
-//! Builds the client, also for an API server whose certificate is itself the trusted root.
+//! Trusts an API server whose certificate is itself the trusted root.
 //!
 //! `openssl req -x509` makes such a certificate, and kubectl accepts it. rustls refuses it, as a CA's.
 
 use std::sync::Arc;
 
-use hyper_rustls::{FixedServerNameResolver, HttpsConnectorBuilder};
-use hyper_util::client::legacy::connect::HttpConnector;
-use hyper_util::rt::{TokioExecutor, TokioTimer};
-use kube::client::ConfigExt;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
-use rustls::client::{WebPkiServerVerifier, verify_server_name};
+use rustls::client::{VerifierBuilderError, WebPkiServerVerifier, verify_server_name};
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
-use rustls::{CertificateError, DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
-use tower::{BoxError, ServiceBuilder};
+use rustls::{CertificateError, ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
 
-/// kube's own client, unless a trusted root is made out to the server's name.
-pub(crate) fn client(config: kube::Config) -> Result<kube::Client, BoxError> {
-    let roots: Vec<_> = config.root_cert.iter().flatten().cloned().map(CertificateDer::from).collect();
-    let host = config.tls_server_name.as_deref().or(config.cluster_url.host()).unwrap_or_default();
-    let name = ServerName::try_from(host.trim_matches(['[', ']']).to_owned()).ok();
-    let name = name.filter(|name| roots.iter().any(|root| check_name(root, name).is_ok()));
-    let Some(name) = name.filter(|_| config.proxy_url.is_none() && !config.accept_invalid_certs) else {
-        return Ok(config.try_into()?);
-    };
-
-    let mut store = RootCertStore::empty();
-    store.add_parsable_certificates(roots.iter().cloned());
-    let mut tls = config.rustls_client_config()?;
-    let usual = WebPkiServerVerifier::builder_with_provider(store.into(), tls.crypto_provider().clone()).build()?;
-    tls.dangerous().set_certificate_verifier(Arc::new(Pinned { usual, roots }));
-    let mut tcp = HttpConnector::new();
-    tcp.enforce_http(false);
-    tcp.set_connect_timeout(config.connect_timeout);
-    let connector = HttpsConnectorBuilder::new()
-        .with_tls_config(tls)
-        .https_or_http()
-        .with_server_name_resolver(FixedServerNameResolver::new(name))
-        .enable_http1()
-        .wrap_connector(tcp);
-    let mut http = hyper_util::client::legacy::Builder::new(TokioExecutor::new());
-    let service = ServiceBuilder::new()
-        .layer(config.base_uri_layer())
-        .option_layer(config.auth_layer()?)
-        .layer(config.extra_headers_layer()?)
-        .map_err(BoxError::from)
-        .service(http.pool_timer(TokioTimer::new()).build(connector));
-    Ok(kube::Client::new(service, config.default_namespace))
+/// Changes nothing, unless one of the roots is made out to the server's name.
+pub(super) fn allow(
+    tls: &mut ClientConfig,
+    roots: &[Vec<u8>],
+    name: &ServerName<'_>,
+) -> Result<(), VerifierBuilderError> {
+    let roots: Vec<_> = roots.iter().cloned().map(CertificateDer::from).collect();
+    if roots.iter().any(|root| check_name(root, name).is_ok()) {
+        let mut store = RootCertStore::empty();
+        store.add_parsable_certificates(roots.iter().cloned());
+        let usual = WebPkiServerVerifier::builder_with_provider(store.into(), tls.crypto_provider().clone()).build()?;
+        tls.dangerous().set_certificate_verifier(Arc::new(Pinned { usual, roots }));
+    }
+    Ok(())
 }
 
 fn check_name(certificate: &CertificateDer<'_>, name: &ServerName<'_>) -> Result<(), Error> {
@@ -109,6 +86,7 @@ mod tests {
     use std::time::Duration;
 
     use base64::Engine as _;
+    use kube::client::ConfigExt;
 
     use super::*;
 
@@ -132,7 +110,8 @@ mod tests {
         let der = |text| CertificateDer::from(base64::engine::general_purpose::STANDARD.decode(text).unwrap());
         let mut store = RootCertStore::empty();
         store.add(der(TRUSTED)).unwrap();
-        let config = kube::Config { root_cert: Some(Vec::new()), ..kube::Config::new(http::Uri::default()) };
+        let mut config = kube::Config::new(http::Uri::default());
+        config.root_cert = Some(Vec::new());
         let provider = config.rustls_client_config().unwrap();
         let usual = WebPkiServerVerifier::builder_with_provider(store.into(), provider.crypto_provider().clone());
         let usual = usual.build().unwrap();

@@ -11,6 +11,7 @@ use http::Method;
 use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::Secret;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use tokio::sync::Semaphore;
 use tokio::time::sleep;
 use tracing::{debug, info, warn};
 
@@ -29,6 +30,8 @@ const DATA_KEY: &str = "shard";
 const WRITER: &str = "reloader/writer";
 /// A server that is starting, or has not yet seen a new role, refuses for a moment.
 const REFUSALS_BELIEVED: u32 = 3;
+/// Shards tend to fall due together, and each request in flight costs a connection and a few copies of its shard.
+const CONCURRENT_REQUESTS: usize = 4;
 
 /// The name of the Secret that holds a shard.
 pub fn shard_name(install: &str, shard: usize) -> String {
@@ -79,6 +82,7 @@ pub(crate) struct Ledger {
     /// The metadata of each shard as we last saw it, which makes the next write conditional.
     known: Mutex<BTreeMap<usize, ObjectMeta>>,
     warned: AtomicBool,
+    turns: Semaphore,
 }
 
 impl Ledger {
@@ -91,6 +95,7 @@ impl Ledger {
             writer: writer.into(),
             known: Mutex::default(),
             warned: AtomicBool::new(false),
+            turns: Semaphore::new(CONCURRENT_REQUESTS),
         }
     }
 
@@ -180,6 +185,7 @@ impl Ledger {
     }
 
     async fn fetch(&self, shard: usize) -> Result<Option<Secret>, StoreError> {
+        let _turn = self.turns.acquire().await;
         self.known().remove(&shard);
         let secret = read(&self.api, &self.collection, &shard_name(&self.install, shard)).await?;
         if let Some(secret) = &secret {
@@ -196,6 +202,7 @@ impl Ledger {
     }
 
     async fn put(&self, shard: usize, packed: Vec<u8>) -> Result<(), StoreError> {
+        let _turn = self.turns.acquire().await;
         let (name, known) = (shard_name(&self.install, shard), self.known().get(&shard).cloned());
         let (method, path) = match known {
             Some(_) => (Method::PUT, format!("{}/{name}", self.collection)),

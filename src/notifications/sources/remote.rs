@@ -53,7 +53,7 @@ impl Remote {
             Self::Kubeconfig(key) | Self::Token(_, key) => (api.secret(key).await?, Duration::ZERO),
             Self::ServiceAccount(_, account) => api.token(account, None).await?,
         };
-        let mut config = match self {
+        let config = match self {
             Self::Kubeconfig(key) => {
                 let config = from_kubeconfig(&credential).await;
                 config.map_err(|why| format!("the kubeconfig in Secret {}/{} {why}", key.namespace, key.name))?
@@ -65,7 +65,6 @@ impl Remote {
                 config
             }
         };
-        config.default_retry = false;
         // kube's errors can quote the key or token that they are about.
         let client = crate::cluster::client(config).map_err(|_| "the certificates, key or token cannot be used")?;
         Ok(Session { client, credential, renew_after: lasts * 4 / 5 })
