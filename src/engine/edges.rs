@@ -16,14 +16,23 @@ use crate::model::{Family, SourceId, SourceKind};
 /// How long the digest of a deleted source is kept when only a pattern names it. Generated names never return.
 const MISSING_KEPT: Duration = Duration::from_secs(15 * 60);
 
+/// What may have changed since a workload's edges were last brought up to date.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Changed {
+    Anything,
+    /// As after each reload. Whatever its patterns match has an edge already, so the namespace is not searched.
+    OnlyTemplate,
+}
+
 /// Brings all of a workload's edges up to date, after the event that `order` places.
-pub(super) fn sync_all(cx: &mut Context, ns: &mut Namespace, entry: &mut Entry, order: Order) {
+pub(super) fn sync_all(cx: &mut Context, ns: &mut Namespace, entry: &mut Entry, order: Order, changed: Changed) {
     // An edge is no older than its workload.
     let order = if let Order::Since(time) = order { Order::Since(time.max(entry.workload.created)) } else { order };
     let patterns = patterns_hash(cx, ns, entry);
     let Some(tracked) = &mut entry.tracked else { return };
-    let first = if tracked.record.patterns == patterns { State::Absent } else { State::Muted };
-    if std::mem::replace(&mut tracked.record.patterns, patterns) != patterns {
+    let same_patterns = std::mem::replace(&mut tracked.record.patterns, patterns) == patterns;
+    let first = if same_patterns { State::Absent } else { State::Muted };
+    if !same_patterns {
         cx.shards.touch(ns.shard, cx.now);
     }
     match patterns {
@@ -35,7 +44,7 @@ pub(super) fn sync_all(cx: &mut Context, ns: &mut Namespace, entry: &mut Entry, 
     candidates.extend(entry.workload.references().iter().map(|reference| reference.source.clone()));
     for (kind, list) in SourceKind::ALL.into_iter().filter_map(|kind| Some((kind, entry.policy.named(kind)?))) {
         candidates.extend(list.names.iter().map(|name| SourceId::new(kind, name.clone())));
-        for pattern in &list.patterns {
+        for pattern in list.patterns.iter().filter(|_| changed == Changed::Anything || !same_patterns) {
             let near = ns.sources.starting_with(kind, pattern.prefix()).map(|(id, _)| id);
             candidates.extend(near.filter(|id| pattern.matches(&id.name)));
         }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::edges::Changed;
 use super::index::{Entry, Namespace, local};
 use super::order::Order;
 use super::{Context, Engine, Feed, FeedEvent, Loaded, Object, Resource, Trouble, csi, sources, workloads};
@@ -60,7 +61,9 @@ impl Engine {
                     }
                     if !was_synced {
                         if matches!(feed.resource, Resource::Source(_) | Resource::Mounts) {
-                            each_workload(ns, true, |ns, entry| workloads::refresh(cx, ns, entry, Order::Start));
+                            each_workload(ns, true, |ns, entry| {
+                                workloads::refresh(cx, ns, entry, Order::Start, Changed::Anything)
+                            });
                         }
                         activate(cx, ns, unhandled);
                     }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::edges::Changed;
 use super::history::{History, Shift};
 use super::index::{Entry, Local, Namespace, Tracked, local};
 use super::notice::Reason;
@@ -107,7 +108,7 @@ fn advance(cx: &mut Context, ns: &mut Namespace, entry: &mut Entry, mut workload
         }
     }
     if !same_policy || !same_template {
-        refresh(cx, ns, entry, order);
+        refresh(cx, ns, entry, order, if same_policy { Changed::OnlyTemplate } else { Changed::Anything });
     }
     if entry.tracked.is_some() {
         cx.schedule.wake(Target::Workload(entry.workload.key.clone()));
@@ -132,11 +133,11 @@ pub(super) fn activate(cx: &mut Context, ns: &mut Namespace, entry: &mut Entry, 
         ns.victims.extend((!record.failed_on.is_empty()).then_some(name));
         entry.tracked = Some(Box::new(Tracked { record, ..Tracked::default() }));
     }
-    refresh(cx, ns, entry, order);
+    refresh(cx, ns, entry, order, Changed::Anything);
 }
 
 /// Makes a workload's record fit its annotations and its template.
-pub(super) fn refresh(cx: &mut Context, ns: &mut Namespace, entry: &mut Entry, order: Order) {
+pub(super) fn refresh(cx: &mut Context, ns: &mut Namespace, entry: &mut Entry, order: Order, changed: Changed) {
     if entry.workload.terminating {
         return untrack(cx, ns, entry);
     }
@@ -144,7 +145,7 @@ pub(super) fn refresh(cx: &mut Context, ns: &mut Namespace, entry: &mut Entry, o
         track(cx, ns, entry);
     }
     if entry.tracked.is_some() {
-        edges::sync_all(cx, ns, entry, order);
+        edges::sync_all(cx, ns, entry, order, changed);
         cx.schedule.wake(Target::Workload(entry.workload.key.clone()));
     }
 }
@@ -269,5 +270,5 @@ fn resync_lender(cx: &mut Context, ns: &mut Namespace, lender: &Arc<str>) {
     else {
         return;
     };
-    ns.with(&name, |ns, entry| refresh(cx, ns, entry, Order::Start));
+    ns.with(&name, |ns, entry| refresh(cx, ns, entry, Order::Start, Changed::Anything));
 }

@@ -3,6 +3,8 @@
 use std::sync::Arc;
 
 use regex_lite::{Regex, RegexBuilder};
+use regex_syntax::ParserBuilder;
+use regex_syntax::hir::{Hir, HirKind};
 
 use super::{Annotation, AnnotationNames, Problem};
 
@@ -20,6 +22,8 @@ const MAX_LARGE_PATTERNS: usize = 4;
 #[derive(Clone, Debug)]
 pub struct Pattern {
     text: Box<str>,
+    /// Text that every matching name has in it. Looking for it is far cheaper than running the pattern.
+    required: Box<str>,
     regex: Regex,
 }
 
@@ -40,8 +44,22 @@ impl Pattern {
 
     /// Whether it matches all of the name.
     pub fn matches(&self, name: &str) -> bool {
-        name.starts_with(self.prefix()) && self.regex.is_match(name)
+        name.contains(&*self.required) && self.regex.is_match(name)
     }
+}
+
+/// The longest run of plain text that stands outside every choice and repetition, if there is one.
+fn required_text(entry: &str) -> Option<Box<str>> {
+    fn longest(part: &Hir) -> &[u8] {
+        match part.kind() {
+            HirKind::Literal(literal) => &literal.0,
+            HirKind::Capture(group) => longest(&group.sub),
+            HirKind::Concat(parts) => parts.iter().map(longest).max_by_key(|text| text.len()).unwrap_or_default(),
+            _ => &[],
+        }
+    }
+    let whole = ParserBuilder::new().unicode(false).utf8(false).build().parse(entry).ok()?;
+    str::from_utf8(longest(&whole)).ok().filter(|text| text.is_ascii()).map(Box::from)
 }
 
 fn is_literal(c: char) -> bool {
@@ -75,12 +93,16 @@ impl NameList {
             }
             if !entry.chars().all(is_literal) {
                 match compile(entry, &mut large) {
-                    Ok(regex) => list.patterns.push(Pattern { text: entry.into(), regex }),
+                    Ok(regex) => {
+                        let required = required_text(entry).unwrap_or_default();
+                        list.patterns.push(Pattern { text: entry.into(), required, regex });
+                    }
                     Err(cause) => problems.push(names.problem(annotation, entry, format!("{cause}; it is skipped"))),
                 }
             }
         }
         list.names.sort_unstable();
+        list.patterns.shrink_to_fit();
         list
     }
 

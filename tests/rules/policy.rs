@@ -109,11 +109,14 @@ fn a_bad_value_is_one_problem_that_names_it_and_the_default_applies() {
 }
 
 #[test]
-fn a_patterns_prefix_never_rules_out_a_name_that_it_matches() {
+fn no_shortcut_of_a_pattern_rules_out_a_name_that_it_matches() {
     let mut rng = fastrand::Rng::with_seed(1);
     let mut matches = 0;
-    for _ in 0..2000 {
-        let pieces = ["a", "b", "-", ".", "?", "*", "+", "|", "{0}", "{2}", "(a|b)", "[ab]", "(?i)"];
+    for _ in 0..10_000 {
+        let pieces = [
+            "a", "b", "-", ".", "?", "*", "+", "|", "{0}", "{2}", "(a|b)", "[ab]", "(?i)", "A", "(ab)", r"\x61", r"\w",
+            r"\b", "[^a]", "(?x) ", "$",
+        ];
         let text: String = (0..rng.usize(1..6)).map(|_| rng.choice(pieces).unwrap()).collect();
         let (policy, name) = (
             policy(&[(Annotation::SecretReload, &text)]),
@@ -121,7 +124,9 @@ fn a_patterns_prefix_never_rules_out_a_name_that_it_matches() {
         );
         if policy.problems.is_empty() {
             let expected = regex_lite::Regex::new(&format!("^(?:{text})$")).unwrap().is_match(&name);
-            assert_eq!(policy.named(secret("").kind).unwrap().matches(&name), expected, "{text} {name}");
+            let list = policy.named(secret("").kind).unwrap();
+            assert_eq!(list.matches(&name), expected, "{text} {name}");
+            assert!(!expected || list.patterns.iter().all(|it| name.starts_with(it.prefix())), "{text} {name}");
             matches += usize::from(expected);
         }
     }
