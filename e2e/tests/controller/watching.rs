@@ -242,6 +242,24 @@ fn creation_and_deletion_count_only_under_their_flags() {
 }
 
 #[test]
+fn a_pattern_follows_sources_that_come_after_a_reload_or_a_deploy() {
+    let s = sandbox();
+    s.add([configmap("first-flags"), annotated("web", &[(CONFIGMAP_LIST, r"\w+-flags")])]);
+    s.run(&[]);
+    s.change(CONFIGMAP, "first-flags");
+    s.expect(&[("web", 1)]);
+    s.add([configmap("second-flags"), configmap("second-flags-old")]);
+    s.sentinel();
+    s.patch("web", json!({}).pod_annotated("version", "2"));
+    s.change(CONFIGMAP, "second-flags-old");
+    s.expect(&[("web", 2)]);
+    for (name, count) in [("second-flags", 3), ("first-flags", 4)] {
+        s.change(CONFIGMAP, name);
+        s.expect(&[("web", count)]);
+    }
+}
+
+#[test]
 fn helm_release_secrets_are_not_even_listed_unless_asked_for() {
     let s = sandbox();
     s.add([secret("release").with("/type", "helm.sh/release.v1"), annotated("web", &[(SECRET_LIST, "rel.*")])]);
