@@ -161,6 +161,11 @@ impl Running {
         self.mebibytes("VmRSS:")
     }
 
+    /// Without the program's code, which the kernel pages in and out as it likes.
+    pub fn heap_mib(&self) -> f64 {
+        self.mebibytes("RssAnon:")
+    }
+
     pub fn cpu_seconds(&self) -> f64 {
         const TICKS_PER_SECOND: f64 = 100.0; // USER_HZ, which Linux fixes for this file
         let stat = self.proc_file("stat");
