@@ -36,18 +36,17 @@ impl History {
     }
 
     pub fn advance(&mut self, old: &Workload, new: &Workload, order: Order) -> Shift {
-        let hash = |workload: &Workload| workload.template.as_ref().map_or(0, |template| template.hash);
         let mut shift = Shift::None;
-        if hash(old) != hash(new) {
+        if old.template_hash() != new.template_hash() {
             // How a custom kind's controller answers a change is not known: some update pods in place.
             let replaces = new.rolls_all_pods() && new.family != Family::Custom && !self.incomplete;
             (shift, self.replaced_at) = match order {
-                _ if self.earlier.contains(&hash(new)) => (Shift::Returns, None),
+                _ if self.earlier.contains(&new.template_hash()) => (Shift::Returns, None),
                 Order::Live(version) if replaces => (Shift::Replaces, Some(version)),
                 _ => (Shift::Unproven, None),
             };
             if self.earlier.len() < MAX_TEMPLATES {
-                self.earlier.push(hash(old));
+                self.earlier.push(old.template_hash());
             } else {
                 self.incomplete = true;
             }

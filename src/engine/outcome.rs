@@ -1,5 +1,7 @@
 //! Records how a workload's call ended.
 
+use std::time::Duration;
+
 use super::index::{Entry, Namespace, local};
 use super::notice::{Notice, Reason, name_sources};
 use super::order::Order;
@@ -17,6 +19,8 @@ use crate::model::{SourceId, Time, Workload};
 
 /// Conflicts and busy answers are routine, and become a failure only after this many in a row.
 const ROUTINE_TRIES: u32 = 4;
+/// How long a write whose answer was lost may take to show in a watch.
+const DOUBT: Duration = Duration::from_secs(60);
 
 /// What a call in flight was made for.
 #[derive(Debug)]
@@ -56,7 +60,7 @@ pub(super) fn apply(cx: &mut Context, ns: &mut Namespace, intent: &Intent, mut o
     // What a patch or a create returns is exactly that write; what a read returns may hide any number of others.
     let (workload, exact) = match &mut outcome {
         Outcome::Written { workload, .. } => (workload.take(), intent.work != Work::Admit),
-        Outcome::Failed(failure) => (failure.current.take(), false),
+        Outcome::Failed(failure) => (failure.current.take().filter(|it| !is_left_to_the_watch(ns, it)), false),
         _ => (None, false),
     };
     let (was_read, version) = (workload.is_some(), workload.as_ref().map_or(0, |workload| workload.version()));
@@ -78,8 +82,14 @@ pub(super) fn apply(cx: &mut Context, ns: &mut Namespace, intent: &Intent, mut o
             return false;
         }
         let Some(tracked) = entry.tracked.as_deref_mut() else { return false };
-        tracked.claims_slot &= matches!(&outcome, Outcome::Failed(it) if it.fault == Fault::Unknown && !was_read);
-        let retry = tracked.retry.take().unwrap_or_default();
+        let mut retry = tracked.retry.take().unwrap_or_default();
+        retry.doubted_until = match &outcome {
+            Outcome::Failed(failure) if !was_read && failure.fault == Fault::Unknown => cx.now + DOUBT,
+            // That this try was turned away says nothing about the one before.
+            Outcome::Failed(_) if !was_read => retry.doubted_until,
+            _ => cx.now,
+        };
+        tracked.claims_slot &= cx.now < retry.doubted_until;
         match &outcome {
             Outcome::Failed(failure) => failed(cx, ns, entry, intent, failure, retry, was_read),
             Outcome::Pods(pods, at) => listed(cx, ns, entry, intent, pods, *at),
@@ -113,6 +123,15 @@ pub(super) fn apply(cx: &mut Context, ns: &mut Namespace, intent: &Intent, mut o
             format!("The reload failed: {}", failure.message),
         );
     }
+}
+
+/// Whether a read after a first failure shows someone else's new template, as when `helm upgrade` just beats our
+/// patch. Only the live event can prove that this replaces every pod, so it gets until the next try to arrive.
+fn is_left_to_the_watch(ns: &Namespace, read: &Workload) -> bool {
+    ns.workloads.get(&local(&read.key)).is_some_and(|known| {
+        known.workload.template_hash() != read.template_hash()
+            && known.tracked.as_ref().is_some_and(|tracked| tracked.retry.is_none())
+    })
 }
 
 /// Says that a reload happened, or would have.

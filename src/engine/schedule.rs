@@ -49,6 +49,8 @@ pub(super) struct Retry {
     /// Whether it waits for a running Job, and not after a failure.
     pub blocked: bool,
     pub cause: String,
+    /// Until when an earlier try may turn out to have worked.
+    pub doubted_until: Time,
 }
 
 impl Retry {

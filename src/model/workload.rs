@@ -159,6 +159,11 @@ impl Workload {
         self.lender.as_ref().map_or(&self.resource_version, |lender| &lender.resource_version)
     }
 
+    /// A hash of its template without stamps, or 0.
+    pub(crate) fn template_hash(&self) -> u64 {
+        self.template.as_ref().map_or(0, |template| template.hash)
+    }
+
     /// The value of one of the controller's annotations.
     pub fn annotation(&self, wanted: Annotation) -> Option<&str> {
         self.annotations.iter().find(|(annotation, _)| *annotation == wanted).map(|(_, value)| &**value)

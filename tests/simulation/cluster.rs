@@ -32,6 +32,8 @@ pub struct Replica {
     /// For each source, whether a documented limit allows it to stay stale.
     pub excused: Vec<bool>,
     pub ready: bool,
+    /// What the last list of pods said of it, which is all that an eviction can go by.
+    pub listed_ready: bool,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -73,7 +75,8 @@ impl App {
         self.pods.len() == self.replicas && self.pods.iter().all(|pod| pod.ready && self.is_current(pod))
     }
 
-    pub fn pod_list(&self) -> Vec<Pod> {
+    pub fn pod_list(&mut self) -> Vec<Pod> {
+        self.pods.iter_mut().for_each(|pod| pod.listed_ready = pod.ready);
         let pod = |pod: &Replica| Pod {
             name: format!("pod-{}", pod.id).into(),
             uid: pod.id.to_string().into(),
@@ -166,6 +169,7 @@ impl Cluster {
                 planned,
                 excused,
                 ready: false,
+                listed_ready: false,
             });
         }
     }

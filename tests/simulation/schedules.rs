@@ -15,7 +15,7 @@ use crate::world::{Weather, World};
 /// How many seeds each test runs, unless `SCHEDULES` says otherwise.
 const SCHEDULES: u64 = 1000;
 /// Seeds beyond those, whose schedules reach a race that the others do not.
-const RARE: [u64; 2] = [3380, 6608];
+const RARE: [u64; 4] = [1499, 3380, 5064, 6608];
 
 #[derive(Clone, Copy)]
 struct Mix {

@@ -38,7 +38,7 @@ impl World {
         app.sources.iter().map(|source| view.get(source).copied().unwrap_or(self.cluster.sources[source])).collect()
     }
 
-    pub fn execute(&mut self, id: u64, call: &Call, seen: &[Data]) -> Outcome {
+    pub fn execute(&mut self, call: &Call, seen: &[Data]) -> Outcome {
         let failure = |fault| Outcome::Failed(Failure { fault, message: "injected".into(), current: None });
         let fails = self.rng.u32(..100) < self.weather.failures;
         if fails && self.rng.bool() {
@@ -48,13 +48,12 @@ impl World {
         let outcome = match call {
             Call::Patch(key, edit) => self.patch(key, edit, seen, date),
             Call::ListPods(workload, _) => {
-                let app = self.cluster.apps.get(&workload.key).filter(|app| *app.uid.to_string() == *workload.uid);
+                let app = self.cluster.apps.get_mut(&workload.key).filter(|app| *app.uid.to_string() == *workload.uid);
                 Outcome::Pods(app.map(|app| app.pod_list()).unwrap_or_default(), date)
             }
             Call::Evict(_, pod) => self.evict(&pod.uid, date),
             Call::ReadSource(key) if !fails => {
                 let Object::Source(source) = self.cluster.source(key, &self.settings) else { unreachable!() };
-                self.processes.get_mut(&id).unwrap().see(key, self.cluster.sources[key]);
                 Outcome::Source(source)
             }
             Call::ReadSource(_) => failure(Fault::Unknown),
@@ -130,7 +129,7 @@ impl World {
             app.sources.iter().any(|source| self.cluster.sources[source].changed > 0),
             "an eviction without a change"
         );
-        let was_ready = app.pods.iter().any(|it| it.ready && it.id.to_string() == pod);
+        let was_ready = app.pods.iter().any(|it| it.listed_ready && it.id.to_string() == pod);
         let template = app.template();
         // Pods of a template that someone else has rolled out since the list are not ours to count.
         let settled = app.pods.iter().all(|it| it.template == template);

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use reloader::engine::{
-    self, Call, Command, Engine, Feed, FeedEvent, Input, Loaded, Notice, Object, Resource, Storage, Ticket,
+    self, Call, Command, Engine, Feed, FeedEvent, Input, Loaded, Notice, Object, Outcome, Resource, Storage, Ticket,
 };
 use reloader::model::digest::Key;
 use reloader::model::record::{Record, SHARDS};
@@ -43,6 +43,7 @@ enum Happening {
     Feed(u64, Feed, u64, FeedEvent, Option<Data>, Time),
     Input(u64, Input),
     Execute(u64, Ticket, Call, Vec<Data>),
+    Answer(u64, Ticket, Outcome, Option<Data>),
     Store(u64, usize, Key, String),
     Progress(WorkloadKey),
 }
@@ -236,6 +237,10 @@ impl World {
                 {
                     process.see(&source.key, data);
                 }
+                if let FeedEvent::Deleted(Object::Source(source)) = &event {
+                    // A reload that is planned while a source is missing says nothing about that source's data.
+                    process.see(&source.key, Data { value: 0, changed: 0, version: source.version });
+                }
                 if !matches!(event, FeedEvent::Listed(_)) {
                     process.current_at.insert(feed.clone(), sent_at);
                 }
@@ -244,8 +249,17 @@ impl World {
             }
             Happening::Input(id, input) => self.deliver(id, input),
             Happening::Execute(id, ticket, call, seen) => {
-                let (outcome, at) = (self.execute(id, &call, &seen), self.soon());
-                self.plan(at, Happening::Input(id, Input::Done(ticket, outcome)));
+                let (outcome, at) = (self.execute(&call, &seen), self.soon());
+                let read = if let Outcome::Source(it) = &outcome { Some(self.cluster.sources[&it.key]) } else { None };
+                self.plan(at, Happening::Answer(id, ticket, outcome, read));
+            }
+            Happening::Answer(id, ticket, outcome, read) => {
+                if let (Some(process), Outcome::Source(source), Some(data)) =
+                    (self.processes.get_mut(&id), &outcome, read)
+                {
+                    process.see(&source.key, data);
+                }
+                self.deliver(id, Input::Done(ticket, outcome));
             }
             Happening::Store(id, shard, key, json) => {
                 self.trace(|| format!("stored {json}"));
