@@ -18,6 +18,7 @@ use super::frames::Frames;
 use super::{Api, ApiError, List, Query};
 use crate::engine::{Feed, FeedEvent, Input, Object, Resource, Trouble};
 use crate::model::csi::Mount;
+use crate::model::source::HELM_RELEASE;
 use crate::model::{Family, Settings, Source, SourceKind, Time, Unreadable, Workload};
 use crate::observe::Metrics;
 use crate::{clock, ledger};
@@ -103,7 +104,7 @@ fn query(feed: &Feed, settings: &Settings) -> Query {
     let mut fields: Vec<String> = ignored.map(|name| format!("metadata.namespace!={name}")).collect();
     if feed.resource == Resource::Source(SourceKind::Secret) {
         fields.push(format!("type!={}", ledger::SECRET_TYPE));
-        fields.extend((!scope.helm_secrets).then(|| "type!=helm.sh/release.v1".into()));
+        fields.extend((!scope.helm_secrets).then(|| format!("type!={HELM_RELEASE}")));
     }
     let labels = match feed.resource {
         Resource::Namespaces => scope.namespace_selector.as_ref(),

@@ -1,13 +1,14 @@
 //! `explain`: which sources reload one workload and why, how it is reloaded, and whether that will last.
 
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::inventory::{Inventory, WorkloadEntry, items, text};
+use super::inventory::{Inventory, WorkloadEntry};
 use super::manager::Manager;
 use super::reload::Reload;
 use super::survival::{Outlook, Survival};
 use super::text::{BAD, GOOD, PLAIN, Page, WARN, cell, count};
 use super::{Answer, check, verdict};
+use crate::model::json::{items, text};
 use crate::model::policy::Window;
 use crate::model::{SourceId, SourceKind, Time};
 
@@ -78,7 +79,7 @@ pub fn answer(inventory: &Inventory, entry: &WorkloadEntry, now: Time) -> Answer
         "how": reload.how,
         "pods": reload.pods,
         "window": window,
-        "waits": reload.waits.iter().map(|(reason, message)| json!({"reason": reason, "message": message})).collect::<Value>(),
+        "waits": reload.waits_json(),
         "managedBy": manager.map(|it| json!({"tool": it.tool.word(), "kind": it.kind, "name": it.name, "title": it.title()})),
         "stamp": {"survives": survival.outlook.survives(), "reason": survival.reason, "advice": survival.advice},
         "sources": sources,

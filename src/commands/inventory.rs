@@ -7,11 +7,10 @@ use serde_json::{Value, json};
 
 use super::manifests::Place;
 use super::target::group;
-use crate::model::source::Marks;
+use crate::model::json::text;
+use crate::model::source::{HELM_RELEASE, Marks};
 use crate::model::{Family, Kind, KindId, Policy, Problem, Settings, Source, SourceId, SourceKind, Workload};
 
-/// The type of Helm's release Secrets.
-pub const HELM_RELEASE: &str = "helm.sh/release.v1";
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 /// An object of any kind. Only workloads and Argo CD's Applications keep more than their metadata.
@@ -54,16 +53,6 @@ impl Object {
     pub fn at(&self, pointer: &str) -> &Value {
         self.json.pointer(pointer).unwrap_or(&Value::Null)
     }
-}
-
-/// A string, or nothing.
-pub fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
-}
-
-/// The entries of a list, or none.
-pub fn items(value: &Value) -> &[Value] {
-    value.as_array().map_or(&[], Vec::as_slice)
 }
 
 pub struct WorkloadEntry {

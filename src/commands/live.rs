@@ -3,12 +3,13 @@
 use serde_json::Value;
 
 use super::Gaps;
-use super::inventory::{HELM_RELEASE, Inventory};
+use super::inventory::Inventory;
 use super::manager::Manager;
 use crate::cluster::{Api, ApiError, Query};
 use crate::config::Config;
 use crate::ledger;
-use crate::model::{Family, Kind, KindId, SourceId, SourceKind};
+use crate::model::source::HELM_RELEASE;
+use crate::model::{Kind, KindId, SourceId, SourceKind};
 
 /// What a command asks about.
 #[derive(Clone, Copy)]
@@ -66,7 +67,7 @@ impl Live {
             let entry = inventory.find(kind, name, None)?;
             let home = entry.object.namespace().to_owned();
             let lender = entry.workload.lender.as_ref().map(|lender| lender.name.clone());
-            if let Some((name, kind)) = lender.zip(inventory.settings.find_kind(|it| it.family == Family::Deployment)) {
+            if let Some((name, kind)) = lender.zip(inventory.settings.deployment_kind()) {
                 gaps.warnings.extend(self.workload(inventory, kind, &name, Some(&home)).await.err());
             }
             self.application(inventory).await;

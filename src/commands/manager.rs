@@ -2,8 +2,9 @@
 
 use serde_json::Value;
 
-use super::inventory::{Object, items, text};
+use super::inventory::Object;
 use super::target::group;
+use crate::model::json::{controller, items, text};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Tool {
@@ -46,7 +47,7 @@ impl Manager {
                 server_side,
             })
         };
-        let owner = items(object.at("/metadata/ownerReferences")).iter().find(|owner| owner["controller"] == true);
+        let owner = controller(&object.json["metadata"]);
         let composite = object.label("crossplane.io/composite");
         let is_composed = composite.is_some()
             || object.annotation("crossplane.io/composition-resource-name").is_some()

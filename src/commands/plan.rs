@@ -1,6 +1,6 @@
 //! `plan`: what a change of one source would restart.
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::inventory::Inventory;
 use super::reload::Reload;
@@ -47,11 +47,7 @@ pub fn answer(inventory: &Inventory, source: &SourceId, namespace: Option<&str>,
         json["strategy"] = reload.strategy.into();
         json["pods"] = reload.pods.into();
         json["keys"] = json!(judgement.keys);
-        json["waits"] = reload
-            .waits
-            .iter()
-            .map(|(reason, message)| json!({"reason": reason, "message": message}))
-            .collect::<Value>();
+        json["waits"] = reload.waits_json();
         workloads.push(json);
         notes.extend(reload.notes.iter().map(|note| format!("{} {}: {note}", object.kind(), object.name())));
     }

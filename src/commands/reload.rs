@@ -1,5 +1,7 @@
 //! What a reload would do to one workload, and what it would wait for.
 
+use serde_json::{Value, json};
+
 use super::inventory::WorkloadEntry;
 use super::text::duration;
 use crate::model::policy::{Method, Window};
@@ -41,6 +43,10 @@ impl Reload {
             Method::RecreateJob => ("recreate-job", "the Job is deleted and made again".into()),
         };
         Self { strategy, how, pods: pods(entry), waits: waits(entry, settings, now), notes: notes(entry, settings) }
+    }
+
+    pub fn waits_json(&self) -> Value {
+        self.waits.iter().map(|(reason, message)| json!({"reason": reason, "message": message})).collect()
     }
 }
 

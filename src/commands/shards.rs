@@ -4,12 +4,12 @@ use std::path::PathBuf;
 
 use serde_json::Value;
 
-use super::inventory::text;
 use super::live::{Live, is_refusal};
 use super::status::Report;
 use super::{Gaps, manifests};
 use crate::cluster::Api;
 use crate::ledger;
+use crate::model::json::text;
 
 /// Where to look.
 pub struct Search<'a> {

@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 
 use super::Answer;
-use super::inventory::text;
 use super::text::{BAD, BOLD, PLAIN, Page, WARN, age, cell, count};
 use crate::model::Time;
+use crate::model::json::text;
 use crate::model::record::{Record, Wait};
 
 /// One reload that has not happened yet.

@@ -2,8 +2,9 @@
 
 use serde_json::Value;
 
-use super::inventory::{Inventory, Object, WorkloadEntry, items, text};
+use super::inventory::{Inventory, Object, WorkloadEntry};
 use super::manager::{Manager, Tool, writers};
+use crate::model::json::{items, text};
 use crate::model::policy::Method;
 use crate::model::settings::StampForm;
 use crate::model::{Annotation, Family};
@@ -41,7 +42,7 @@ impl Survival {
             return Self::new(Outlook::NoStamp, "the pod template is left alone, so there is nothing to undo", &[]);
         }
         let lender = entry.workload.lender.as_ref().and_then(|lender| {
-            let kind = settings.find_kind(|kind| kind.family == Family::Deployment)?;
+            let kind = settings.deployment_kind()?;
             inventory.find(kind, &lender.name, Some(entry.object.namespace())).ok()
         });
         let stamped = lender.unwrap_or(entry);

@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 
 use super::inventory::{Inventory, Presence, WorkloadEntry};
-use crate::model::policy::Method;
 use crate::model::source::Marks;
 use crate::model::{Annotation, SourceId, SourceKind, Verdict};
 
@@ -64,8 +63,7 @@ pub fn judge<'a>(inventory: &'a Inventory, entry: &'a WorkloadEntry, id: &Source
         _ => Marks::default(),
     };
     let verdict = entry.policy.verdict(&entry.workload, id, marks);
-    if verdict.reloads() && entry.policy.method == Method::RunJob && entry.workload.suspended && !settings.run_suspended
-    {
+    if verdict.reloads() && entry.policy.skips_run(&entry.workload, settings) {
         return no("suspended", "the CronJob is suspended, and --run-suspended-cronjobs is not set".into());
     }
     let (rule, mut reason) = words(inventory, entry, id.kind, verdict);

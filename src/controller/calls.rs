@@ -10,7 +10,7 @@ use crate::clock;
 use crate::cluster::{self, Api};
 use crate::engine::{self, Call, Failure, Fault, Input, Outcome, Refusal, Ticket};
 use crate::host::{Admission, Knock, Permit};
-use crate::model::{Family, Settings, SourceKey, WorkloadKey};
+use crate::model::{Settings, SourceKey, WorkloadKey};
 use crate::observe::Endpoint;
 
 pub(super) struct Caller {
@@ -50,7 +50,7 @@ impl Caller {
             let left = self.waiting.extract_if(.., |_, (_, module)| module.is_closed());
             return left.map(|(id, (key, _))| Input::Withdraw(key, id)).collect();
         };
-        let Some(kind) = self.settings.find_kind(|kind| kind.family == Family::Deployment) else { return Vec::new() };
+        let Some(kind) = self.settings.deployment_kind() else { return Vec::new() };
         let key = WorkloadKey { namespace: request.namespace.into(), kind, name: request.deployment.into() };
         self.requests += 1;
         self.waiting.insert(self.requests, (key.clone(), module));

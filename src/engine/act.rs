@@ -6,11 +6,11 @@ use super::outcome::{self, Intent, Plan};
 use super::plan::{self, Want, Work};
 use super::schedule::Target;
 use super::{Call, Command, Context, Refusal, budget, receipt};
+use crate::model::WorkloadKey;
 use crate::model::edit::{Edit, Pause, Trigger};
 use crate::model::policy::Method;
 use crate::model::record::Wait;
 use crate::model::stamp::Stamp;
-use crate::model::{Family, WorkloadKey};
 
 /// A Job's name goes into a label of its pods.
 const MAX_JOB_NAME: usize = 63;
@@ -43,7 +43,7 @@ pub(super) fn start(cx: &mut Context, ns: &mut Namespace, entry: &mut Entry, wan
                 _ => Trigger::Stamp(stamp, record.owed().cloned().collect()),
             });
             let lender = workload.lender.as_ref().filter(|_| intent.method == Method::Stamp && pause == Pause::Keep);
-            let holder = match lender.zip(cx.settings.find_kind(|kind| kind.family == Family::Deployment)) {
+            let holder = match lender.zip(cx.settings.deployment_kind()) {
                 Some((lender, kind)) => WorkloadKey { namespace: ns.name.clone(), kind, name: lender.name.clone() },
                 None => workload.key.clone(),
             };

@@ -24,7 +24,7 @@ impl Context {
 
     /// Whether enough is known to judge a namespace's workloads of one kind.
     pub(super) fn judges(&self, ns: &Namespace, kind: KindId) -> bool {
-        let lenders = self.settings.find_kind(|kind| kind.family == Family::Deployment);
+        let lenders = self.settings.deployment_kind();
         let lenders = lenders.filter(|_| self.settings.kind(kind).family == Family::Rollout);
         self.acts_in(ns)
             && self.feeds.is_synced(Resource::Workload(kind), &ns.name)

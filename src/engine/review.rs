@@ -9,7 +9,6 @@ use super::plan::{self, Want, Work};
 use super::restart::Eviction;
 use super::schedule::Target;
 use super::{Context, Subject, act, budget, edges, errand, receipt, workloads};
-use crate::model::policy::Method;
 use crate::model::record::{State, Wait, Waiting};
 use crate::model::{SourceId, Time};
 
@@ -85,12 +84,7 @@ fn settle(cx: &mut Context, ns: &mut Namespace, entry: &mut Entry) -> Option<Tim
     receipt::check(cx, ns, entry);
     edges::forget_missing(cx, ns, entry);
     let record = entry.record()?;
-    if entry.policy.method == Method::RunJob
-        && entry.workload.suspended
-        && !cx.settings.run_suspended
-        && record.is_owed()
-        && !cx.settings.webhook
-    {
+    if entry.policy.skips_run(&entry.workload, &cx.settings) && record.is_owed() && !cx.settings.webhook {
         let message = format!("It is suspended, so it is not run for {}", name_sources(record.owed()));
         cx.notify(Subject::Workload(entry.reference()), Reason::Remark, message);
         let owed: Vec<(SourceId, State)> =

@@ -248,7 +248,7 @@ fn report_problems(cx: &mut Context, entry: &Entry, known: &[Problem]) {
 }
 
 fn deployment(cx: &Context, name: &Arc<str>) -> Option<Local> {
-    Some((cx.settings.find_kind(|kind| kind.family == Family::Deployment)?, name.clone()))
+    Some((cx.settings.deployment_kind()?, name.clone()))
 }
 
 /// Passes a Deployment's template on to the Rollouts that refer to it.

@@ -42,11 +42,11 @@ pub(super) struct Metadata<'a> {
     pub annotations: Option<BTreeMap<String, &'a RawValue>>,
 }
 
-pub(super) fn items(value: &Value) -> &[Value] {
+pub(crate) fn items(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)
 }
 
-pub(super) fn text(value: &Value) -> &str {
+pub(crate) fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
 
@@ -65,7 +65,7 @@ pub(super) fn scalar(value: &Value) -> Option<Cow<'_, str>> {
 }
 
 /// The entry of `metadata.ownerReferences` that controls the object.
-pub(super) fn controller(metadata: &Value) -> Option<&Value> {
+pub(crate) fn controller(metadata: &Value) -> Option<&Value> {
     items(&metadata["ownerReferences"]).iter().find(|owner| owner["controller"] == true)
 }
 

@@ -8,7 +8,7 @@ pub mod digest;
 pub mod duration;
 pub mod edit;
 pub mod job;
-mod json;
+pub(crate) mod json;
 pub mod kind;
 pub mod names;
 pub mod pod;

@@ -284,6 +284,11 @@ impl Policy {
         self.verdict(workload, source, Marks { matched: true, ..Marks::default() }).reloads()
     }
 
+    /// Whether a reload would run a CronJob, and is dropped because that is suspended.
+    pub(crate) fn skips_run(&self, workload: &Workload, settings: &Settings) -> bool {
+        self.method == Method::RunJob && workload.suspended && !settings.run_suspended
+    }
+
     /// The keys of a source that count for the workload, or `None` for all of them.
     pub fn counted_keys<'a>(&self, workload: &'a Workload, source: &SourceId) -> Option<&'a [Box<str>]> {
         workload.reference(source).filter(|_| self.keys == Keys::Used)?.keys.as_deref()

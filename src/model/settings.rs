@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::scope::Scope;
 use super::window::Schedule;
-use super::{AnnotationNames, Kind, KindId, SourceKind};
+use super::{AnnotationNames, Family, Kind, KindId, SourceKind};
 
 macro_rules! words {
     ($(#[$about:meta])* $name:ident { $($(#[$doc:meta])* $variant:ident $word:literal,)* }) => {
@@ -158,6 +158,11 @@ impl Settings {
     /// The first watched kind that passes a test.
     pub fn find_kind(&self, test: impl Fn(&Kind) -> bool) -> Option<KindId> {
         self.kinds.iter().position(test).map(KindId)
+    }
+
+    /// The kind of Deployments, if they are watched.
+    pub(crate) fn deployment_kind(&self) -> Option<KindId> {
+        self.find_kind(|kind| kind.family == Family::Deployment)
     }
 
     /// Whether the first appearance of a source of this kind is a change.

@@ -11,6 +11,9 @@ use super::digest::{Content, Entry};
 use super::json::{self, Metadata};
 use super::{Annotation, Problem, Settings, Unreadable};
 
+/// The type of Helm's release Secrets.
+pub(crate) const HELM_RELEASE: &str = "helm.sh/release.v1";
+
 /// What a workload can watch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum SourceKind {

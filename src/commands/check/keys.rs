@@ -5,8 +5,9 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 
 use super::{ANNOTATIONS, Review};
-use crate::commands::inventory::{Inventory, WorkloadEntry, items};
+use crate::commands::inventory::{Inventory, WorkloadEntry};
 use crate::model::annotation::{boolean, quote};
+use crate::model::json::items;
 use crate::model::{Annotation, AnnotationNames, Family, stamp};
 
 const DOMAIN: &str = "reloader.stakater.com";

@@ -30,7 +30,7 @@ pub fn workload(review: &mut Review, entry: &WorkloadEntry) {
             }
         }
         if let Some(first) = policy.opt_ins().next() {
-            let idle = policy.method == Method::RunJob && workload.suspended && !settings.run_suspended;
+            let idle = policy.skips_run(workload, settings);
             differs(first, idle, "a suspended CronJob runs only under --run-suspended-cronjobs");
         }
     } else if settings.auto_reload_all

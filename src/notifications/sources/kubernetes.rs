@@ -12,14 +12,13 @@ use kube_runtime::watcher;
 
 use super::Outlet;
 use super::remote::Remote;
+use crate::ledger;
+use crate::model::source::HELM_RELEASE;
 use crate::notifications::event::{Event, Object};
 use crate::notifications::plan::{self, Guards};
 use crate::notifications::status::Health;
 use crate::notifications::watch::{Watch, Watched};
 use crate::notifications::{Backoff, crd, lock};
-
-/// Our own ledger changes with every reload, and so could cause the next. Helm's releases are large and many.
-const OTHER_SECRETS: &str = "type!=reloader/ledger,type!=helm.sh/release.v1";
 
 pub struct Settings {
     secrets: bool,
@@ -92,7 +91,8 @@ impl Follower<'_> {
         let kind = GroupVersionKind::gvk("", "v1", if *secrets { "Secret" } else { "ConfigMap" });
         let selectors = watcher::Config {
             label_selector: (!labels.is_empty()).then(|| labels.clone()),
-            field_selector: secrets.then(|| OTHER_SECRETS.into()),
+            // Our own ledger changes with every reload, and so could cause the next. Helm's releases are large and many.
+            field_selector: secrets.then(|| format!("type!={},type!={HELM_RELEASE}", ledger::SECRET_TYPE)),
             ..Default::default()
         };
         let mut watch = Watch::start(client, &kind, self.namespace, selectors);
