@@ -1,15 +1,18 @@
 //! What the controller offers to a module that runs beside it, without knowing that module.
 
+use std::sync::atomic::{AtomicU64, Ordering};
+
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio_util::sync::CancellationToken;
 
+use crate::cluster::{Api, Events};
 use crate::config::Scope;
 use crate::model::SourceId;
 
 /// A module's view of the running controller.
 #[derive(Clone)]
 pub struct Host {
-    /// Neither retries nor times out by itself.
+    /// Neither retries nor times out by itself, and is not fenced by the Lease.
     pub client: kube::Client,
     /// The controller's own namespace.
     pub namespace: String,
@@ -57,7 +60,7 @@ pub enum Admission {
     Gone,
 }
 
-/// Leave to write one Deployment. Dropping it says that nothing was written.
+/// Permission to write one Deployment. Dropping it says that nothing was written.
 #[derive(Debug)]
 pub struct Permit(pub(crate) oneshot::Sender<()>);
 
@@ -68,29 +71,47 @@ impl Permit {
     }
 }
 
-/// Puts a module's reloads through the same gates as the controller's own.
+/// Puts a module's reloads through the same gates as the controller's own, and its writes under the same Lease.
 #[derive(Clone)]
-pub struct Gate(pub(crate) mpsc::UnboundedSender<Knock>);
+#[allow(dead_code, reason = "only the notifications module, which is optional, writes")]
+pub struct Gate {
+    /// Each with the id of the request that it is about.
+    pub(crate) messages: mpsc::UnboundedSender<(u64, Message)>,
+    /// Writes only while this replica holds the Lease.
+    pub(crate) api: Api,
+    pub(crate) events: Events,
+}
 
-pub(crate) enum Knock {
-    Enter(Request, oneshot::Sender<Admission>),
-    /// Someone has stopped waiting.
-    Leave,
+/// What a module sends to the event loop.
+pub(crate) enum Message {
+    Admit(Request, oneshot::Sender<Admission>),
+    /// The module no longer waits for the answer.
+    Withdraw,
 }
 
 impl Gate {
     /// Resolves once the Deployment's gates are open, which may take hours. Dropping it withdraws the request.
     pub async fn enter(&self, request: Request) -> Admission {
-        struct Leave<'a>(&'a Gate);
-        impl Drop for Leave<'_> {
-            fn drop(&mut self) {
-                self.0.0.send(Knock::Leave).ok();
-            }
-        }
+        self.ask(|answer| Message::Admit(request, answer)).await.unwrap_or(Admission::Gone)
+    }
 
-        let _leave = Leave(self);
-        let (answer, admission) = oneshot::channel();
-        self.0.send(Knock::Enter(request, answer)).ok();
-        admission.await.unwrap_or(Admission::Gone)
+    /// The event loop's answer, or `None` if it will give none.
+    async fn ask<T>(&self, message: impl FnOnce(oneshot::Sender<T>) -> Message) -> Option<T> {
+        static NEXT_ID: AtomicU64 = AtomicU64::new(1);
+        let request = WithdrawOnDrop { gate: self, id: NEXT_ID.fetch_add(1, Ordering::Relaxed) };
+        let (sender, answer) = oneshot::channel();
+        self.messages.send((request.id, message(sender))).ok()?;
+        answer.await.ok()
+    }
+}
+
+struct WithdrawOnDrop<'a> {
+    gate: &'a Gate,
+    id: u64,
+}
+
+impl Drop for WithdrawOnDrop<'_> {
+    fn drop(&mut self) {
+        self.gate.messages.send((self.id, Message::Withdraw)).ok();
     }
 }

@@ -61,7 +61,8 @@ impl Event {
     }
 }
 
-/// The queue. Dropping it lets the task end once all is posted.
+/// The queue. Dropping its last clone lets the task end once all is posted.
+#[derive(Clone)]
 pub(crate) struct Events {
     queue: mpsc::Sender<Box<Event>>,
     busy: watch::Sender<bool>,

@@ -1,6 +1,5 @@
-//! Carries out the engine's calls, each in a task of its own, and keeps the modules that wait at the gate.
+//! Carries out the engine's calls, each in a task of its own.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde_json::json;
@@ -8,30 +7,27 @@ use tokio::sync::{mpsc, oneshot};
 
 use crate::clock;
 use crate::cluster::{self, Api};
-use crate::engine::{self, Call, Failure, Fault, Input, Outcome, Refusal, Ticket};
-use crate::host::{Admission, Knock, Permit};
+use crate::engine::{Call, Failure, Fault, Input, Outcome, Ticket};
+use crate::host::{Admission, Permit};
 use crate::model::{Settings, SourceKey, WorkloadKey};
 use crate::observe::Endpoint;
 
+#[derive(Clone)]
 pub(super) struct Caller {
     api: Api,
     settings: Arc<Settings>,
     webhook: Option<Arc<Endpoint>>,
     inputs: mpsc::Sender<Input>,
-    waiting: BTreeMap<u64, (WorkloadKey, oneshot::Sender<Admission>)>,
-    requests: u64,
 }
 
 impl Caller {
     pub fn new(api: Api, settings: Arc<Settings>, webhook: Option<Endpoint>, inputs: mpsc::Sender<Input>) -> Self {
-        Self { api, settings, webhook: webhook.map(Arc::new), inputs, waiting: BTreeMap::new(), requests: 0 }
+        Self { api, settings, webhook: webhook.map(Arc::new), inputs }
     }
 
-    pub fn start(&mut self, ticket: Ticket, call: Call) {
-        let (api, settings, webhook, inputs) =
-            (self.api.clone(), self.settings.clone(), self.webhook.clone(), self.inputs.clone());
-        let module =
-            if let Call::Admit(_, id) = &call { self.waiting.remove(id).map(|(_, module)| module) } else { None };
+    /// `module` waits for the answer to the request that the call admits, if it admits one.
+    pub fn start(&self, ticket: Ticket, call: Call, module: Option<oneshot::Sender<Admission>>) {
+        let Self { api, settings, webhook, inputs } = self.clone();
         tokio::spawn(async move {
             let outcome = match (&call, module, webhook) {
                 (Call::Admit(key, _), Some(module), _) => Some(admit(&api, &settings, key, module).await),
@@ -42,28 +38,6 @@ impl Caller {
             };
             inputs.send(Input::Done(ticket, outcome.unwrap_or(Outcome::Gone))).await.ok();
         });
-    }
-
-    /// What a knock at the gate means to the engine.
-    pub fn knock(&mut self, knock: Knock) -> Vec<Input> {
-        let Knock::Enter(request, module) = knock else {
-            let left = self.waiting.extract_if(.., |_, (_, module)| module.is_closed());
-            return left.map(|(id, (key, _))| Input::Withdraw(key, id)).collect();
-        };
-        let Some(kind) = self.settings.deployment_kind() else { return Vec::new() };
-        let key = WorkloadKey { namespace: request.namespace.into(), kind, name: request.deployment.into() };
-        self.requests += 1;
-        self.waiting.insert(self.requests, (key.clone(), module));
-        vec![Input::Request(key, engine::Request { id: self.requests, source: request.source, cause: request.cause })]
-    }
-
-    pub fn refuse(&mut self, id: u64, refusal: Refusal) {
-        let admission = match refusal {
-            Refusal::Covered => Admission::Covered,
-            Refusal::DryRun => Admission::DryRun,
-            Refusal::Gone => Admission::Gone,
-        };
-        self.waiting.remove(&id).map(|(_, module)| module.send(admission));
     }
 }
 

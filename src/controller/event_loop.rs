@@ -11,13 +11,14 @@ use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 use tracing::info;
 
+use super::admissions::Admissions;
 use super::calls::Caller;
 use super::leader::Role;
 use super::report::Reporter;
 use crate::clock;
 use crate::cluster::{Watcher, describe_feed};
 use crate::engine::{self, Command, Engine, Feed, Input};
-use crate::host::Knock;
+use crate::host::Message;
 use crate::ledger::{Ledger, format};
 use crate::model::Settings;
 use crate::observe::{Metrics, Probe, Question};
@@ -29,7 +30,7 @@ const LONGEST_SLEEP: Duration = Duration::from_secs(10);
 pub(super) struct Channels {
     pub inputs: mpsc::Receiver<Input>,
     pub probes: mpsc::Receiver<Probe>,
-    pub knocks: mpsc::UnboundedReceiver<Knock>,
+    pub messages: mpsc::UnboundedReceiver<(u64, Message)>,
     pub role: watch::Receiver<Role>,
     pub shutdown: CancellationToken,
 }
@@ -40,6 +41,7 @@ pub(super) struct EventLoop {
     pub metrics: Arc<Metrics>,
     pub watcher: Watcher,
     pub caller: Caller,
+    pub admissions: Admissions,
     pub reporter: Reporter,
     pub ledger: Arc<Ledger>,
     pub inputs: mpsc::Sender<Input>,
@@ -59,7 +61,9 @@ impl EventLoop {
             tokio::select! {
                 _ = channels.inputs.recv_many(&mut batch, limit) => {}
                 Some(asked) = channels.probes.recv() => probe = Some(asked),
-                Some(knock) = channels.knocks.recv(), if self.engine.is_acting() => batch = self.caller.knock(knock),
+                Some((id, message)) = channels.messages.recv(), if self.engine.is_acting() => {
+                    batch.extend(self.admissions.receive(id, message));
+                }
                 Ok(()) = channels.role.changed() => {}
                 () = channels.shutdown.cancelled(), if !stopping => {
                     stopping = true;
@@ -92,10 +96,13 @@ impl EventLoop {
         }
         for command in self.engine.poll(now) {
             match command {
-                Command::Call(ticket, call) => self.caller.start(ticket, call),
+                Command::Call(ticket, call) => {
+                    let module = self.admissions.admitted_by(&call);
+                    self.caller.start(ticket, call, module);
+                }
                 Command::Store(shard) => self.store(shard),
                 Command::Relist(feed) => self.start_feed(feed),
-                Command::Refuse(id, refusal) => self.caller.refuse(id, refusal),
+                Command::Refuse(id, refusal) => self.admissions.refuse(id, refusal),
                 Command::Notify(notice) => self.reporter.report(notice, now),
                 Command::Count(count) => self.metrics.count(count, &self.settings),
             }

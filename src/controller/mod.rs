@@ -1,5 +1,6 @@
 //! Puts the controller together, and ends it in order.
 
+mod admissions;
 mod calls;
 mod event_loop;
 mod leader;
@@ -14,6 +15,7 @@ use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
 
+use self::admissions::Admissions;
 use self::calls::Caller;
 use self::event_loop::{Channels, EventLoop};
 use self::leader::Role;
@@ -86,8 +88,10 @@ pub async fn run(config: Config, module: Option<Module>, shutdown: CancellationT
         config.lease.clone().map(|lease| Election::new(api.clone(), lease, &namespace, identity.clone()));
     let writer = api.under(election.as_ref().map(Election::mandate));
     let ledger = Arc::new(Ledger::new(writer.clone(), &namespace, config.install(), &identity));
-    let ((input, inputs), (knock, knocks)) = (mpsc::channel(INPUT_QUEUE), mpsc::unbounded_channel());
+    let (input, inputs) = mpsc::channel(INPUT_QUEUE);
+    let (message, messages) = mpsc::unbounded_channel();
     let (set_role, role) = watch::channel(Role::Starting);
+    let reporter = Reporter::start(&config, api.clone(), identity, metrics.clone());
 
     let module = module.map(|module| {
         tokio::spawn(module(Host {
@@ -100,7 +104,7 @@ pub async fn run(config: Config, module: Option<Module>, shutdown: CancellationT
             leading: leading(role.clone()),
             shutdown: shutdown.clone(),
             registry: metrics.registry.clone(),
-            gate: Gate(knock),
+            gate: Gate { messages: message, api: writer.clone(), events: reporter.events.clone() },
         }))
     });
     let webhook = config.webhook_url.clone().map(|url| Endpoint::new(url, None));
@@ -108,7 +112,8 @@ pub async fn run(config: Config, module: Option<Module>, shutdown: CancellationT
         engine: Engine::new(settings.clone()),
         watcher: Watcher::new(api.clone(), settings.clone(), metrics.clone(), input.clone()),
         caller: Caller::new(writer, settings.clone(), webhook, input.clone()),
-        reporter: Reporter::start(&config, api, identity, metrics.clone()),
+        admissions: Admissions::new(settings.clone()),
+        reporter,
         ledger: ledger.clone(),
         inputs: input.clone(),
         feeds: Default::default(),
@@ -125,12 +130,12 @@ pub async fn run(config: Config, module: Option<Module>, shutdown: CancellationT
         biased;
         fatal = leader::lead(election.as_mut(), Some(ledger).filter(|_| !settings.dry_run), &input, &set_role) => return Err(fatal),
         () = overdue => warn!("Some writes have not ended; whatever they leave owed is caught up at the next start"),
-        () = event_loop.run(Channels { inputs, probes, knocks, role, shutdown: shutdown.clone() }) => {}
+        () = event_loop.run(Channels { inputs, probes, messages, role, shutdown: shutdown.clone() }) => {}
     }
 
     // The module stops writing before the Lease goes, and what is merely told can follow after.
-    let EventLoop { reporter, caller, .. } = event_loop;
-    drop(caller);
+    let EventLoop { reporter, admissions, .. } = event_loop;
+    drop(admissions);
     if let Some(module) = module {
         timeout(MESSAGES_PATIENCE, module).await.ok();
     }
