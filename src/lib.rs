@@ -12,7 +12,9 @@ pub mod controller;
 pub mod engine;
 pub mod host;
 pub mod ledger;
+mod listener;
 pub mod model;
 #[cfg(feature = "notifications")]
 pub mod notifications;
 pub mod observe;
+mod retry;

@@ -4,19 +4,22 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use http::header::{ACCEPT, CONTENT_TYPE, DATE, RETRY_AFTER, USER_AGENT};
+use http::header::{ACCEPT, CONTENT_TYPE, DATE, USER_AGENT};
 use http::{HeaderValue, Method, Request, Response};
 use kube::client::Body;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use serde::Serialize;
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio::time::timeout;
 
-use super::{ApiError, Mandate};
-use crate::clock;
+use super::ApiError;
+use super::error::{Refusal, Status};
+use super::guard::LeaseGuard;
 use crate::config::{Config, process_environment};
 use crate::model::{Family, Kind, Time};
 use crate::observe::Metrics;
+use crate::{clock, retry};
 
 /// Longer than the 30 s that an admission webhook may take.
 pub(super) const CALL_TIMEOUT: Duration = Duration::from_secs(35);
@@ -39,7 +42,15 @@ pub struct Reply {
 impl Reply {
     /// The body as JSON.
     pub fn json(&self) -> Result<Value, ApiError> {
+        self.parse()
+    }
+
+    pub(crate) fn parse<T: DeserializeOwned>(&self) -> Result<T, ApiError> {
         Ok(serde_json::from_slice(&self.body)?)
+    }
+
+    async fn read(response: Response<Body>) -> Result<Self, ApiError> {
+        Ok(Self { date: date(&response), body: whole_body(response).await? })
     }
 }
 
@@ -50,12 +61,21 @@ pub struct Api {
     host: Arc<str>,
     plurals: Arc<Mutex<BTreeMap<Arc<str>, String>>>,
     metrics: Option<Arc<Metrics>>,
-    mandate: Option<Mandate>,
+    guard: Option<LeaseGuard>,
 }
 
 impl Api {
     /// Finds the cluster as kubectl does, or else the one that this pod runs in. It sends nothing yet.
     pub async fn connect(config: &Config) -> Result<Self, ConnectError> {
+        Self::connect_as(config, None, &[]).await
+    }
+
+    /// As [`connect`](Self::connect), but impersonating a user and groups, if any are given.
+    pub(crate) async fn connect_as(
+        config: &Config,
+        user: Option<&str>,
+        groups: &[String],
+    ) -> Result<Self, ConnectError> {
         let named =
             config.kubeconfig.is_some() || config.context.is_some() || process_environment("KUBECONFIG").is_some();
         let file = config.kubeconfig.as_ref().map_or_else(Kubeconfig::read, Kubeconfig::read_from);
@@ -72,26 +92,37 @@ impl Api {
                 ConnectError(format!("{cause}; set KUBECONFIG or --kubeconfig to a kubeconfig, or run in a pod"))
             })?,
         };
+        if let Some(user) = user {
+            kube.auth_info.impersonate = Some(user.into());
+        }
+        if !groups.is_empty() {
+            kube.auth_info.impersonate_groups = Some(groups.into());
+        }
+        Self::from_config(kube)
+    }
+
+    /// A client for any cluster. It sends nothing yet.
+    pub(crate) fn from_config(mut kube: kube::Config) -> Result<Self, ConnectError> {
         kube.read_timeout = None;
         kube.connect_timeout = Some(Duration::from_secs(10));
         kube.headers.push((USER_AGENT, HeaderValue::from_static(concat!("reloader/", env!("CARGO_PKG_VERSION")))));
         let host = kube.cluster_url.authority().map_or("", |authority| authority.as_str()).into();
         let client =
             super::client(kube).map_err(|error| ConnectError(format!("the kubeconfig cannot be used: {error}")))?;
-        Ok(Self { client, host, plurals: Arc::default(), metrics: None, mandate: None })
+        Ok(Self { client, host, plurals: Arc::default(), metrics: None, guard: None })
     }
 
     pub(crate) fn counted(self, metrics: Arc<Metrics>) -> Self {
         Self { metrics: Some(metrics), ..self }
     }
 
-    /// A client that writes only while the mandate lasts.
-    pub(crate) fn under(&self, mandate: Option<Mandate>) -> Self {
-        Self { mandate, ..self.clone() }
+    /// A client that writes only while this replica holds the Lease, if there is an election.
+    pub(crate) fn fenced(&self, guard: Option<LeaseGuard>) -> Self {
+        Self { guard, ..self.clone() }
     }
 
     pub(crate) fn may_write(&self) -> bool {
-        self.mandate.as_ref().is_none_or(Mandate::lasts)
+        self.guard.as_ref().is_none_or(LeaseGuard::is_held)
     }
 
     /// The underlying client.
@@ -129,7 +160,7 @@ impl Api {
         let discovery = self.get(&format!("/apis/{}", kind.api_version)).await?;
         let of_kind = discovery["resources"].as_array().into_iter().flatten().filter(|it| it["kind"] == *kind.name);
         let plural = of_kind.filter_map(|it| it["name"].as_str()).find(|name| !name.contains('/'));
-        let plural = plural.ok_or_else(|| ApiError::from_status(404, &Value::Null, None))?;
+        let plural = plural.ok_or_else(|| ApiError::from(Status { code: 404, ..Status::default() }))?;
         self.plurals.lock().unwrap_or_else(PoisonError::into_inner).insert(kind.qualified.clone(), plural.to_owned());
         Ok(Self::path(&kind.api_version, plural, namespace))
     }
@@ -146,11 +177,34 @@ impl Api {
 
     /// Reads one object, and leaves it unparsed.
     pub async fn read(&self, path: &str) -> Result<Reply, ApiError> {
-        self.call(Request::get(path).header(ACCEPT, JSON).body(Body::empty())).await
+        self.call(Request::get(path).header(ACCEPT, JSON).body(Body::empty())?).await
+    }
+
+    /// Reads one object into a type. `None` if it does not exist.
+    pub(crate) async fn get_opt<T: DeserializeOwned>(&self, path: &str) -> Result<Option<T>, ApiError> {
+        match self.read(path).await {
+            Ok(reply) => reply.parse().map(Some),
+            Err(error) if error.is_not_found() => Ok(None),
+            Err(error) => Err(error),
+        }
     }
 
     pub(crate) async fn write(&self, method: Method, path: &str, body: &impl Serialize) -> Result<Reply, ApiError> {
         self.write_as(method, path, JSON, serde_json::to_vec(body)?).await
+    }
+
+    pub(crate) async fn merge_patch(&self, path: &str, patch: &impl Serialize) -> Result<Reply, ApiError> {
+        self.write_as(Method::PATCH, path, "application/merge-patch+json", serde_json::to_vec(patch)?).await
+    }
+
+    /// Creates an object. `None` if its name is taken; any other 409, such as quota admission's, is an error.
+    pub(crate) async fn create(&self, collection: &str, object: &impl Serialize) -> Result<Option<Reply>, ApiError> {
+        let request = self.write_request(Method::POST, collection, JSON, serde_json::to_vec(object)?)?;
+        match self.send(request).await? {
+            Ok(response) => Reply::read(response).await.map(Some),
+            Err(refusal) if refusal.status.reason == "AlreadyExists" => Ok(None),
+            Err(refusal) => Err(refusal.into()),
+        }
     }
 
     pub(super) async fn write_as(
@@ -160,35 +214,50 @@ impl Api {
         mime: &str,
         body: Vec<u8>,
     ) -> Result<Reply, ApiError> {
+        self.call(self.write_request(method, path, mime, body)?).await
+    }
+
+    /// Every write is built here, so none gets round the Lease.
+    fn write_request(&self, method: Method, path: &str, mime: &str, body: Vec<u8>) -> Result<Request<Body>, ApiError> {
         if !self.may_write() {
             return Err(ApiError::Deposed);
         }
-        let path = format!("{path}{}fieldManager=Reloader", if path.contains('?') { '&' } else { '?' });
-        self.call(Request::builder().method(method).uri(path).header(CONTENT_TYPE, mime).body(body.into())).await
+        let separator = if path.contains('?') { '&' } else { '?' };
+        let names_a_manager = path.contains("fieldManager=");
+        let uri = if names_a_manager { path.into() } else { format!("{path}{separator}fieldManager=Reloader") };
+        Ok(Request::builder().method(method).uri(uri).header(CONTENT_TYPE, mime).body(body.into())?)
     }
 
-    async fn call(&self, request: http::Result<Request<Body>>) -> Result<Reply, ApiError> {
-        let response = self.open(request).await?;
-        Ok(Reply { date: date(&response), body: whole_body(response).await? })
+    async fn call(&self, request: Request<Body>) -> Result<Reply, ApiError> {
+        Reply::read(self.open(request).await?).await
     }
 
     /// Sends a request, and returns once the headers of a successful answer have come.
-    pub(super) async fn open(&self, request: http::Result<Request<Body>>) -> Result<Response<Body>, ApiError> {
-        let request = request.map_err(|error| ApiError::transport(&error))?;
-        let (method, began) = (request.method().clone(), Instant::now());
-        let response = timeout(CALL_TIMEOUT, self.client.send(request)).await;
+    pub(super) async fn open(&self, request: Request<Body>) -> Result<Response<Body>, ApiError> {
+        Ok(self.send(request).await??)
+    }
+
+    /// The outer error is the lack of an answer, and the inner one is an answer that says no.
+    async fn send(&self, request: Request<Body>) -> Result<Result<Response<Body>, Refusal>, ApiError> {
+        let method = request.method().clone();
+        let began = Instant::now();
+        let sent = match timeout(CALL_TIMEOUT, self.client.send(request)).await {
+            Ok(sent) => sent.map_err(|error| ApiError::transport(&error)),
+            Err(_) => Err(ApiError::timeout(CALL_TIMEOUT)),
+        };
         if let Some(metrics) = &self.metrics {
-            let status = response.as_ref().ok().and_then(|sent| sent.as_ref().ok()).map(Response::status);
-            metrics.request(&method, &self.host, status, began.elapsed());
+            metrics.request(&method, &self.host, sent.as_ref().ok().map(Response::status), began.elapsed());
         }
-        let response = response.map_err(|_| ApiError::timeout(CALL_TIMEOUT))?.map_err(|it| ApiError::transport(&it))?;
+        let response = sent?;
         if response.status().is_success() {
-            return Ok(response);
+            return Ok(Ok(response));
         }
+
+        // A proxy's refusal may have any body, or none.
         let code = response.status().as_u16();
-        let retry_after = response.headers().get(RETRY_AFTER).and_then(|it| it.to_str().ok()?.parse().ok());
+        let retry_after = retry::retry_after(response.headers());
         let status = serde_json::from_slice(&whole_body(response).await.unwrap_or_default()).unwrap_or_default();
-        Err(ApiError::from_status(code, &status, retry_after.map(Duration::from_secs)))
+        Ok(Err(Refusal { status: Box::new(Status { code, ..status }), retry_after }))
     }
 }
 

@@ -3,10 +3,12 @@
 use std::error::Error;
 use std::time::Duration;
 
-use serde_json::Value;
+use serde::Deserialize;
 
 use crate::engine::{Failure, Fault};
 use crate::model::Unreadable;
+use crate::observe::root_cause;
+use crate::retry::Transient;
 
 /// An admission webhook's answer can be of any length, and ends up in an event.
 const MAX_MESSAGE_CHARS: usize = 700;
@@ -37,20 +39,57 @@ pub enum ApiError {
     Deposed,
 }
 
-impl ApiError {
-    pub(super) fn from_status(code: u16, status: &Value, retry_after: Option<Duration>) -> Self {
-        let standard = http::StatusCode::from_u16(code).ok().and_then(|code| code.canonical_reason());
-        let message = status["message"].as_str().or(standard).unwrap_or("refused");
-        let mut causes = status["details"]["causes"].as_array().into_iter().flatten();
-        let budget = causes.find(|cause| cause["reason"] == "DisruptionBudget");
+/// What we read of the server's Status object.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub(super) struct Status {
+    pub code: u16,
+    pub reason: String,
+    pub message: Option<String>,
+    pub details: Option<Details>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub(super) struct Details {
+    causes: Vec<Cause>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+struct Cause {
+    reason: String,
+    message: String,
+}
+
+/// An answer that is not a success.
+pub(super) struct Refusal {
+    pub status: Box<Status>,
+    pub retry_after: Option<Duration>,
+}
+
+impl From<Refusal> for ApiError {
+    fn from(Refusal { status, retry_after }: Refusal) -> Self {
+        let standard = http::StatusCode::from_u16(status.code).ok().and_then(|code| code.canonical_reason());
+        let message = status.message.as_deref().or(standard).unwrap_or("refused");
+        let causes = status.details.unwrap_or_default().causes;
+        let budget = causes.into_iter().find(|cause| cause.reason == "DisruptionBudget");
         Self::Status {
-            code,
+            code: status.code,
             message: message.chars().take(MAX_MESSAGE_CHARS).collect(),
-            disruption_budget: budget.map(|cause| cause["message"].as_str().unwrap_or_default().to_owned()),
+            disruption_budget: budget.map(|cause| cause.message),
             retry_after,
         }
     }
+}
 
+impl From<Status> for ApiError {
+    fn from(status: Status) -> Self {
+        Refusal { status: Box::new(status), retry_after: None }.into()
+    }
+}
+
+impl ApiError {
     pub(super) fn transport(error: &dyn Error) -> Self {
         Self::Transport(root_cause(error))
     }
@@ -64,6 +103,10 @@ impl ApiError {
         if let Self::Status { code, .. } = self { Some(*code) } else { None }
     }
 
+    pub(crate) fn is_not_found(&self) -> bool {
+        self.code() == Some(404)
+    }
+
     /// Whether the same call may well work a little later.
     pub fn is_passing(&self) -> bool {
         self.code().is_none_or(|code| matches!(code, 401 | 408 | 429 | 500..))
@@ -75,9 +118,20 @@ impl ApiError {
     }
 }
 
-/// The innermost cause says the most, and unlike the outer ones never quotes a URL.
-pub(crate) fn root_cause(error: &dyn Error) -> String {
-    error.source().map_or_else(|| error.to_string(), root_cause)
+impl Transient for ApiError {
+    fn is_transient(&self) -> bool {
+        self.is_passing()
+    }
+
+    fn retry_after(&self) -> Option<Duration> {
+        ApiError::retry_after(self)
+    }
+}
+
+impl From<http::Error> for ApiError {
+    fn from(error: http::Error) -> Self {
+        Self::transport(&error)
+    }
 }
 
 impl From<serde_json::Error> for ApiError {

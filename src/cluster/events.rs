@@ -3,8 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use http::Method;
-use serde_json::{Value, json};
+use k8s_openapi::api::core::v1 as core;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1 as meta;
+use k8s_openapi::jiff::Timestamp;
 use tokio::sync::{mpsc, watch};
 use tokio::task::JoinHandle;
 use tokio::time::{sleep, timeout};
@@ -14,13 +15,13 @@ use super::Api;
 use crate::model::Time;
 use crate::model::digest::fingerprint;
 use crate::observe::Metrics;
+use crate::{clock, retry};
 
 const QUEUE: usize = 10_000;
 /// Lets whatever a patch sets off reach the API server first.
 const AFTER_PATCH: Duration = Duration::from_millis(30);
 /// While other calls are in flight, events trickle at this pace.
 const WHILE_BUSY: Duration = Duration::from_millis(250);
-const TRIES: u32 = 4;
 const MAX_MESSAGE_BYTES: usize = 1024;
 
 /// An event that is yet to be posted.
@@ -39,25 +40,33 @@ pub(crate) struct Event {
 }
 
 impl Event {
-    fn body(&self, instance: &str, number: u64) -> Value {
+    /// `number` tells apart two events that say the same in one millisecond.
+    fn into_object(self, instance: &str, number: u64) -> core::Event {
         let unique = if self.once { String::new() } else { format!("{} {number}", self.at.0) };
         let id = fingerprint([&*self.uid, self.reason, &self.message, &unique].map(str::as_bytes));
         let stem = self.name[..self.name.floor_char_boundary(230)].trim_end_matches(['.', '-']);
-        json!({
-            "apiVersion": "v1",
-            "kind": "Event",
-            "metadata": {"name": format!("{stem}.{id:016x}")},
-            "involvedObject": {"apiVersion": self.api_version, "kind": self.kind, "namespace": self.namespace, "name": self.name, "uid": self.uid},
-            "type": if self.warning { "Warning" } else { "Normal" },
-            "reason": self.reason,
-            "message": self.message[..self.message.floor_char_boundary(MAX_MESSAGE_BYTES)],
-            "count": 1,
-            "firstTimestamp": self.at.to_string(),
-            "lastTimestamp": self.at.to_string(),
-            "source": {"component": "reloader"},
-            "reportingComponent": "reloader",
-            "reportingInstance": instance,
-        })
+        let at = Timestamp::from_second(self.at.0 / 1000).ok().map(meta::Time);
+        core::Event {
+            metadata: meta::ObjectMeta { name: Some(format!("{stem}.{id:016x}")), ..Default::default() },
+            involved_object: core::ObjectReference {
+                api_version: Some(self.api_version),
+                kind: Some(self.kind),
+                namespace: Some(self.namespace.to_string()),
+                name: Some(self.name.to_string()),
+                uid: Some(self.uid.to_string()),
+                ..Default::default()
+            },
+            type_: Some(if self.warning { "Warning" } else { "Normal" }.into()),
+            reason: Some(self.reason.into()),
+            message: Some(self.message[..self.message.floor_char_boundary(MAX_MESSAGE_BYTES)].into()),
+            count: Some(1),
+            first_timestamp: at.clone(),
+            last_timestamp: at,
+            source: Some(core::EventSource { component: Some("reloader".into()), host: None }),
+            reporting_component: Some("reloader".into()),
+            reporting_instance: Some(instance.into()),
+            ..Default::default()
+        }
     }
 }
 
@@ -71,11 +80,10 @@ pub(crate) struct Events {
 
 impl Events {
     pub fn start(api: Api, instance: String, metrics: Arc<Metrics>) -> (Self, JoinHandle<()>) {
-        let ((queue, events), (busy, is_busy)) = (mpsc::channel(QUEUE), watch::channel(false));
-        (
-            Self { queue, busy, metrics: metrics.clone() },
-            tokio::spawn(post_all(api, instance, events, is_busy, metrics)),
-        )
+        let (queue, events) = mpsc::channel(QUEUE);
+        let (busy, is_busy) = watch::channel(false);
+        let task = tokio::spawn(post_all(api, instance, events, is_busy, metrics.clone()));
+        (Self { queue, busy, metrics }, task)
     }
 
     /// Queues an event. If there is no room it is dropped: the log has it too.
@@ -98,34 +106,26 @@ async fn post_all(
     mut busy: watch::Receiver<bool>,
     metrics: Arc<Metrics>,
 ) {
-    let (mut number, mut warned) = (0, false);
+    let mut number = 0;
+    let mut warned = false;
     while let Some(event) = events.recv().await {
-        number += 1;
-        sleep((event.at + AFTER_PATCH - crate::clock::now()).min(AFTER_PATCH)).await;
+        // Let the patches go first.
+        sleep((event.at + AFTER_PATCH - clock::now()).min(AFTER_PATCH)).await;
         timeout(WHILE_BUSY, busy.wait_for(|busy| !busy)).await.ok();
-        let (path, body) = (Api::path("v1", "events", Some(&event.namespace)), event.body(&instance, number));
-        for tried in 1..=TRIES {
-            match api.write(Method::POST, &path, &body).await {
-                Err(error) if error.is_passing() && tried < TRIES => {
-                    sleep(
-                        error.retry_after().unwrap_or(Duration::from_secs(tried.into())).min(Duration::from_secs(30)),
-                    )
-                    .await;
-                    continue;
-                }
-                Err(error) if error.code() != Some(409) => {
-                    metrics.error("event_dropped");
-                    match std::mem::replace(&mut warned, true) {
-                        false => warn!(
-                            "Cannot create events in namespace {}; the log has what they would say: {error}",
-                            event.namespace
-                        ),
-                        true => debug!("Cannot create events in namespace {}: {error}", event.namespace),
-                    }
-                }
-                _ => {}
-            }
-            break;
+
+        // The name is fixed before the first try, so a second try cannot make a second event.
+        number += 1;
+        let namespace = event.namespace.clone();
+        let path = Api::path("v1", "events", Some(&namespace));
+        let object = event.into_object(&instance, number);
+        let Err(error) = retry::a_few_times(|| api.create(&path, &object)).await else { continue };
+
+        metrics.error("event_dropped");
+        if warned {
+            debug!("Cannot create events in namespace {namespace}: {error}");
+        } else {
+            warn!("Cannot create events in namespace {namespace}; the log has what they would say: {error}");
+            warned = true;
         }
     }
 }

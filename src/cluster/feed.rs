@@ -15,13 +15,13 @@ use tokio::time::{Instant, sleep, sleep_until};
 use tracing::{debug, info, warn};
 
 use super::frames::Frames;
-use super::{Api, ApiError, List, Query};
+use super::{Api, ApiError, LEDGER_TYPE, List, Query};
+use crate::clock;
 use crate::engine::{Feed, FeedEvent, Input, Object, Resource, Trouble};
 use crate::model::csi::Mount;
 use crate::model::source::HELM_RELEASE;
 use crate::model::{Family, Settings, Source, SourceKind, Time, Unreadable, Workload};
 use crate::observe::Metrics;
-use crate::{clock, ledger};
 
 /// The server ends a watch after this long, so a silent connection is found out soon after.
 const WATCH_SECONDS: u64 = 60;
@@ -103,7 +103,7 @@ fn query(feed: &Feed, settings: &Settings) -> Query {
     let ignored = scope.ignored.iter().filter(|_| feed.namespace.is_none() && feed.resource != Resource::Namespaces);
     let mut fields: Vec<String> = ignored.map(|name| format!("metadata.namespace!={name}")).collect();
     if feed.resource == Resource::Source(SourceKind::Secret) {
-        fields.push(format!("type!={}", ledger::SECRET_TYPE));
+        fields.push(format!("type!={}", LEDGER_TYPE));
         fields.extend((!scope.helm_secrets).then(|| format!("type!={HELM_RELEASE}")));
     }
     let labels = match feed.resource {
@@ -306,7 +306,7 @@ impl Task {
             ("timeoutSeconds", &seconds),
             ("resourceVersion", version),
         ];
-        let response = self.watcher.api.open(self.query.request(path, &options)).await?;
+        let response = self.watcher.api.open(self.query.request(path, &options)?).await?;
         self.set_healthy(true);
         self.polling = false;
         if std::mem::take(&mut self.unreachable) {
@@ -326,9 +326,7 @@ impl Task {
                 "DELETED" => (Some("delete"), FeedEvent::Deleted),
                 "BOOKMARK" => (None, FeedEvent::Applied),
                 _ => {
-                    let status: Value = serde_json::from_slice(json)?;
-                    let code = status["code"].as_u64().and_then(|code| code.try_into().ok());
-                    return Err(ApiError::from_status(code.unwrap_or(500), &status, None));
+                    return Err(serde_json::from_slice::<super::error::Status>(json)?.into());
                 }
             };
             if let Some(verb) = verb {

@@ -2,7 +2,6 @@
 //!
 //! No two clocks are compared: a Lease has run out when this replica has seen it stand still for its duration.
 
-use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use http::Method;
@@ -12,33 +11,16 @@ use k8s_openapi::jiff::Timestamp;
 use tokio::time::{Instant, sleep_until, timeout, timeout_at};
 use tracing::{info, warn};
 
+use super::guard::LeaseGuard;
 use super::{Api, ApiError};
 use crate::config::LeaseConfig;
-
-/// Leave to write, which runs out by itself. A leader that was frozen finds it gone before its first write.
-#[derive(Clone, Default)]
-pub(crate) struct Mandate(Arc<Mutex<Option<Instant>>>);
-
-impl Mandate {
-    fn end(&self) -> Option<Instant> {
-        *self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    fn set(&self, end: Option<Instant>) {
-        *self.0.lock().unwrap_or_else(PoisonError::into_inner) = end;
-    }
-
-    pub fn lasts(&self) -> bool {
-        self.end().is_some_and(|end| Instant::now() < end)
-    }
-}
 
 pub(crate) struct Election {
     api: Api,
     config: LeaseConfig,
     collection: String,
     identity: String,
-    mandate: Mandate,
+    guard: LeaseGuard,
     /// Another's Lease as it was last seen to change, and when it runs out.
     rival: Option<(LeaseSpec, Instant)>,
     said: String,
@@ -48,11 +30,11 @@ impl Election {
     pub fn new(api: Api, config: LeaseConfig, own_namespace: &str, identity: String) -> Self {
         let namespace = config.namespace.as_deref().unwrap_or(own_namespace);
         let collection = Api::path("coordination.k8s.io/v1", "leases", Some(namespace));
-        Self { api, config, collection, identity, mandate: Mandate::default(), rival: None, said: String::new() }
+        Self { api, config, collection, identity, guard: LeaseGuard::default(), rival: None, said: String::new() }
     }
 
-    pub fn mandate(&self) -> Mandate {
-        self.mandate.clone()
+    pub fn guard(&self) -> LeaseGuard {
+        self.guard.clone()
     }
 
     /// Returns once this replica leads, with the Lease's resourceVersion. `lost` is called after each try that fails.
@@ -78,10 +60,10 @@ impl Election {
     /// Renews the Lease, and returns when that has failed for too long or another has taken it.
     pub async fn hold(&mut self) {
         let mut next = Instant::now() + self.config.retry_period;
-        while let Some(end) = self.mandate.end().filter(|_| self.mandate.lasts()) {
+        while let Some(end) = self.guard.expiry() {
             sleep_until(next.min(end)).await;
             next = Instant::now() + self.config.retry_period;
-            if !self.mandate.lasts() {
+            if !self.guard.is_held() {
                 break;
             }
             match timeout_at(end, self.claim()).await {
@@ -90,18 +72,18 @@ impl Election {
                 Ok(Ok(None)) | Err(_) => break,
             }
         }
-        self.mandate.set(None);
+        self.guard.set_expiry(None);
     }
 
     /// Lets a standby take over at once.
     pub async fn release(&mut self) {
-        let held = self.mandate.lasts();
-        self.mandate.set(None);
+        let held = self.guard.is_held();
+        self.guard.set_expiry(None);
         if !held || !self.config.release {
             return;
         }
         let release = async {
-            let mut lease = self.read().await?.unwrap_or_default();
+            let mut lease = self.api.get_opt::<Lease>(&self.path()).await?.unwrap_or_default();
             if let Some(spec) = lease.spec.as_mut().filter(|spec| spec.holder_identity.as_ref() == Some(&self.identity))
             {
                 (spec.holder_identity, spec.lease_duration_seconds) = (Some(String::new()), Some(1));
@@ -119,18 +101,10 @@ impl Election {
         format!("{}/{}", self.collection, self.config.name)
     }
 
-    async fn read(&self) -> Result<Option<Lease>, ApiError> {
-        match self.api.read(&self.path()).await {
-            Ok(reply) => Ok(Some(serde_json::from_slice(&reply.body)?)),
-            Err(error) if error.code() == Some(404) => Ok(None),
-            Err(error) => Err(error),
-        }
-    }
-
     /// Takes or renews the Lease, unless another holds it.
     async fn claim(&mut self) -> Result<Option<u64>, ApiError> {
         let began = Instant::now();
-        let found = self.read().await?;
+        let found = self.api.get_opt::<Lease>(&self.path()).await?;
         let spec = found.as_ref().and_then(|lease| lease.spec.clone()).unwrap_or_default();
         let holder = spec.holder_identity.clone().unwrap_or_default();
         let ours = holder == self.identity;
@@ -166,7 +140,7 @@ impl Election {
                 self.api.write(Method::POST, &self.collection, &Lease { metadata, spec }).await?
             }
         };
-        self.mandate.set(Some(began + self.config.renew_deadline));
+        self.guard.set_expiry(Some(began + self.config.renew_deadline));
         (self.rival, self.said) = (None, String::new());
         Ok(Some(reply.json()?["metadata"]["resourceVersion"].as_str().and_then(|it| it.parse().ok()).unwrap_or(0)))
     }

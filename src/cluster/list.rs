@@ -78,7 +78,7 @@ impl<'a> List<'a> {
                 let Some(token) = self.next.take() else { return Ok(None) };
                 let request =
                     self.query.request(self.path, &[("limit", &self.limit.to_string()), ("continue", &token)]);
-                let response = self.api.open(request).await?;
+                let response = self.api.open(request?).await?;
                 self.date.get_or_insert(date(&response));
                 self.page = Some(Frames::of_list(response.into_body(), CALL_TIMEOUT));
                 continue;

@@ -86,7 +86,7 @@ pub async fn run(config: Config, module: Option<Module>, shutdown: CancellationT
     greet(&config, &namespace);
     let mut election =
         config.lease.clone().map(|lease| Election::new(api.clone(), lease, &namespace, identity.clone()));
-    let writer = api.under(election.as_ref().map(Election::mandate));
+    let writer = api.fenced(election.as_ref().map(Election::guard));
     let ledger = Arc::new(Ledger::new(writer.clone(), &namespace, config.install(), &identity));
     let (input, inputs) = mpsc::channel(INPUT_QUEUE);
     let (message, messages) = mpsc::unbounded_channel();

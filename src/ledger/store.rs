@@ -12,17 +12,17 @@ use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::Secret;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use tokio::sync::Semaphore;
-use tokio::time::sleep;
 use tracing::{debug, info, warn};
 
 use super::format::{self, Distrust, Shard};
 use crate::clock;
-use crate::cluster::{Api, ApiError};
+use crate::cluster::{Api, ApiError, LEDGER_TYPE};
 use crate::engine::{Loaded, Storage};
 use crate::model::digest::Key;
+use crate::retry::Backoff;
 
 /// The `type` of the ledger's Secrets, which the controller's own watch leaves out.
-pub const SECRET_TYPE: &str = "reloader/ledger";
+pub const SECRET_TYPE: &str = LEDGER_TYPE;
 /// The label that names the install to which a Secret of the ledger belongs.
 pub const INSTALL_LABEL: &str = "reloader/install";
 const DATA_KEY: &str = "shard";
@@ -40,14 +40,6 @@ pub fn shard_name(install: &str, shard: usize) -> String {
 
 fn payload(secret: &Secret) -> &[u8] {
     secret.data.as_ref().and_then(|data| data.get(DATA_KEY)).map_or(&[], |bytes| &bytes.0)
-}
-
-async fn read(api: &Api, collection: &str, name: &str) -> Result<Option<Secret>, ApiError> {
-    match api.read(&format!("{collection}/{name}")).await {
-        Ok(reply) => Ok(Some(serde_json::from_slice(&reply.body)?)),
-        Err(error) if error.code() == Some(404) => Ok(None),
-        Err(error) => Err(error),
-    }
 }
 
 /// Unpacks a Secret of the ledger, whatever its age.
@@ -109,6 +101,7 @@ impl Ledger {
     pub async fn load(&self, shard: usize, fresh: Key) -> Loaded {
         let lost = |refused| Loaded { key: fresh, records: Vec::new(), written_at: None, refused };
         let (mut failures, mut refusals) = (0_u32, 0);
+        let mut backoff = Backoff::up_to(Duration::from_secs(8));
         loop {
             match self.claim(shard, &fresh).await {
                 Ok(Some(Shard { key, written_at, records })) => {
@@ -130,7 +123,7 @@ impl Ledger {
                     }
                 }
             }
-            sleep(Duration::from_millis(250) * (1 << failures.min(5))).await;
+            backoff.wait().await;
             failures = failures.saturating_add(1);
         }
     }
@@ -187,7 +180,8 @@ impl Ledger {
     async fn fetch(&self, shard: usize) -> Result<Option<Secret>, StoreError> {
         let _turn = self.turns.acquire().await;
         self.known().remove(&shard);
-        let secret = read(&self.api, &self.collection, &shard_name(&self.install, shard)).await?;
+        let secret =
+            self.api.get_opt::<Secret>(&format!("{}/{}", self.collection, shard_name(&self.install, shard))).await?;
         if let Some(secret) = &secret {
             if secret.type_.as_deref() != Some(SECRET_TYPE) {
                 return Err(StoreError::Foreign);

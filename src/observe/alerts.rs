@@ -1,21 +1,18 @@
 //! The message after each reload, sent from a queue so that a slow sink delays nothing.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
-use tokio::time::sleep;
 use tracing::warn;
 
 use super::{Endpoint, Metrics};
 use crate::config::{AlertConfig, Sink};
 use crate::model::{SourceId, Time};
+use crate::retry;
 
 const QUEUE: usize = 2000;
-const TRIES: u32 = 4;
-const LONGEST_WAIT: Duration = Duration::from_secs(60);
 /// Keeps a message well under the 28 KB that Teams takes.
 const MAX_SOURCES: usize = 20;
 
@@ -124,16 +121,9 @@ impl Alerts {
 
 async fn send_all(endpoint: Endpoint, mut messages: mpsc::Receiver<Message>, metrics: Arc<Metrics>) {
     while let Some(message) = messages.recv().await {
-        for tried in 1..=TRIES {
-            let Err(error) = endpoint.post(&message).await else { break };
-            match error.retry_after.filter(|_| tried < TRIES) {
-                Some(wait) => sleep(wait.min(LONGEST_WAIT).max(Duration::from_secs(tried.into()))).await,
-                None => {
-                    warn!("Cannot send an alert: {error}");
-                    metrics.error("alert_dropped");
-                    break;
-                }
-            }
+        if let Err(error) = retry::a_few_times(|| endpoint.post(&message)).await {
+            warn!("Cannot send an alert: {error}");
+            metrics.error("alert_dropped");
         }
     }
 }

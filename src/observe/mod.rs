@@ -9,5 +9,5 @@ mod routes;
 pub(crate) use alerts::Alerts;
 pub use alerts::{Alert, Message};
 pub(crate) use metrics::Metrics;
-pub(crate) use outbound::Endpoint;
+pub(crate) use outbound::{Endpoint, root_cause};
 pub(crate) use routes::{Probe, Question, serve};

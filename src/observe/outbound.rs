@@ -1,24 +1,50 @@
 //! POSTs to a URL that the operator gave. Such a URL is a credential, so no error names it.
 
+use std::error::Error;
 use std::sync::OnceLock;
 use std::time::Duration;
 
-use reqwest::header::{CONTENT_TYPE, RETRY_AFTER};
+use reqwest::header::CONTENT_TYPE;
 use reqwest::redirect::Policy;
-use reqwest::{Client, Proxy, Url};
+use reqwest::{Client, Proxy, StatusCode, Url};
 
 use super::Message;
-use crate::cluster::root_cause;
+use crate::retry::{Transient, retry_after};
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 
 /// A POST that was not accepted.
 #[derive(Debug, thiserror::Error)]
-#[error("{cause}")]
-pub(crate) struct Undelivered {
-    cause: String,
-    /// When it is worth trying again, if at all.
-    pub retry_after: Option<Duration>,
+pub(crate) enum Undelivered {
+    /// The client cannot be built, as when there are no CA roots.
+    #[error("{0}")]
+    NoClient(String),
+    /// The message may well have arrived.
+    #[error("{0}")]
+    TimedOut(String),
+    #[error("{0}")]
+    Unreachable(String),
+    #[error("it answered HTTP {}", status.as_u16())]
+    Refused { status: StatusCode, retry_after: Option<Duration> },
+}
+
+impl Transient for Undelivered {
+    fn is_transient(&self) -> bool {
+        match self {
+            Self::NoClient(_) | Self::TimedOut(_) => false,
+            Self::Unreachable(_) => true,
+            Self::Refused { status, .. } => status.is_server_error() || *status == StatusCode::TOO_MANY_REQUESTS,
+        }
+    }
+
+    fn retry_after(&self) -> Option<Duration> {
+        if let Self::Refused { retry_after, .. } = self { *retry_after } else { None }
+    }
+}
+
+/// The innermost cause says the most, and unlike the outer ones never quotes a URL.
+pub(crate) fn root_cause(error: &dyn Error) -> String {
+    error.source().map_or_else(|| error.to_string(), root_cause)
 }
 
 pub(crate) struct Endpoint {
@@ -47,26 +73,17 @@ impl Endpoint {
 
     pub async fn post(&self, message: &Message) -> Result<(), Undelivered> {
         let describe = |error: reqwest::Error| root_cause(&error.without_url());
-        let soon = Duration::from_secs(1);
         let client = self.client.get_or_init(|| self.connect().map_err(describe));
-        let client = client.as_ref().map_err(|cause| Undelivered { cause: cause.clone(), retry_after: None })?;
+        let client = client.as_ref().map_err(|cause| Undelivered::NoClient(cause.clone()))?;
         let request =
             client.post(self.url.clone()).header(CONTENT_TYPE, message.content_type).body(message.body.clone());
-        // After a timeout the message may well have arrived.
-        let response = request.send().await.map_err(|error| Undelivered {
-            retry_after: (!error.is_timeout()).then_some(soon),
-            cause: describe(error),
-        })?;
-        let status = response.status();
-        if status.is_success() {
-            return Ok(());
+        match request.send().await {
+            Ok(response) if response.status().is_success() => Ok(()),
+            Ok(response) => {
+                Err(Undelivered::Refused { status: response.status(), retry_after: retry_after(response.headers()) })
+            }
+            Err(error) if error.is_timeout() => Err(Undelivered::TimedOut(describe(error))),
+            Err(error) => Err(Undelivered::Unreachable(describe(error))),
         }
-        let asked =
-            response.headers().get(RETRY_AFTER).and_then(|it| it.to_str().ok()?.parse().ok()).map(Duration::from_secs);
-        let passing = status.is_server_error() || status.as_u16() == 429;
-        Err(Undelivered {
-            cause: format!("it answered HTTP {}", status.as_u16()),
-            retry_after: passing.then(|| asked.unwrap_or(soon)),
-        })
     }
 }
