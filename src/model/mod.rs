@@ -3,6 +3,7 @@
 //! Everything here is pure, and imports nothing else of this crate.
 
 pub mod annotation;
+mod clip;
 pub mod csi;
 pub mod digest;
 pub mod duration;
@@ -10,7 +11,9 @@ pub mod edit;
 pub mod job;
 pub(crate) mod json;
 pub mod kind;
+mod matcher;
 pub mod names;
+mod pattern;
 pub mod pod;
 pub mod policy;
 pub mod record;

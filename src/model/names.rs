@@ -2,69 +2,19 @@
 
 use std::sync::Arc;
 
-use regex_lite::{Regex, RegexBuilder};
-use regex_syntax::ParserBuilder;
-use regex_syntax::hir::{Hir, HirKind};
+use super::annotation::{Annotation, AnnotationNames, Problem};
+use super::clip::{CUT, MAX_LIST_BYTES};
+pub use super::pattern::{MAX_PATTERN_BYTES, Pattern};
+use super::pattern::{PatternCosts, is_literal};
 
-use super::{Annotation, AnnotationNames, Problem};
-
-/// The most entries in a list.
+/// The most entries in all lists of one workload.
 pub const MAX_ENTRIES: usize = 1000;
 /// The most bytes in an entry.
 pub const MAX_ENTRY_BYTES: usize = 1024;
-/// The most bytes in a compiled pattern.
-pub const MAX_PATTERN_BYTES: usize = 1 << 20;
-/// Patterns above this size are rationed, or one annotation could take a gigabyte.
-const LARGE_PATTERN_BYTES: usize = 16 << 10;
-const MAX_LARGE_PATTERNS: usize = 4;
+/// The most bad patterns that are reported for one list, so that the other annotations' problems are heard too.
+const MAX_BAD_PATTERNS: usize = 4;
 
-/// A regular expression that must match a whole name.
-#[derive(Clone, Debug)]
-pub struct Pattern {
-    text: Box<str>,
-    /// Text that every matching name has in it. Looking for it is far cheaper than running the pattern.
-    required: Box<str>,
-    regex: Regex,
-}
-
-impl Pattern {
-    /// The entry as it was written.
-    pub fn text(&self) -> &str {
-        &self.text
-    }
-
-    /// What every matching name starts with, so that most names need not be tried.
-    pub fn prefix(&self) -> &str {
-        match self.text.find(|c| !is_literal(c)) {
-            _ if self.text.contains('|') => "",
-            Some(end) if self.text[end..].starts_with(['?', '*', '{']) => &self.text[..end.saturating_sub(1)],
-            end => &self.text[..end.unwrap_or(self.text.len())],
-        }
-    }
-
-    /// Whether it matches all of the name.
-    pub fn matches(&self, name: &str) -> bool {
-        name.contains(&*self.required) && self.regex.is_match(name)
-    }
-}
-
-/// The longest run of plain text that stands outside every choice and repetition, if there is one.
-fn required_text(entry: &str) -> Option<Box<str>> {
-    fn longest(part: &Hir) -> &[u8] {
-        match part.kind() {
-            HirKind::Literal(literal) => &literal.0,
-            HirKind::Capture(group) => longest(&group.sub),
-            HirKind::Concat(parts) => parts.iter().map(longest).max_by_key(|text| text.len()).unwrap_or_default(),
-            _ => &[],
-        }
-    }
-    let whole = ParserBuilder::new().unicode(false).utf8(false).build().parse(entry).ok()?;
-    str::from_utf8(longest(&whole)).ok().filter(|text| text.is_ascii()).map(Box::from)
-}
-
-fn is_literal(c: char) -> bool {
-    c.is_ascii_alphanumeric() || c == '-' || c == '_'
-}
+const SEPARATORS: [char; 3] = [',', '\n', '\r'];
 
 /// The entries of one annotation.
 #[derive(Clone, Debug, Default)]
@@ -78,32 +28,12 @@ pub struct NameList {
 impl NameList {
     /// Reads a list of exact names.
     pub fn exact(annotation: Annotation, value: &str, names: &AnnotationNames, problems: &mut Vec<Problem>) -> Self {
-        let mut listed: Vec<Arc<str>> =
-            entries(annotation, value, names, problems).into_iter().map(Arc::from).collect();
-        listed.sort_unstable();
-        Self { names: listed, patterns: Vec::new() }
+        ListReader::new(names, problems).exact(annotation, value)
     }
 
     /// Reads a list of patterns. One that cannot be used is a problem, and the others still count.
     pub fn patterns(annotation: Annotation, value: &str, names: &AnnotationNames, problems: &mut Vec<Problem>) -> Self {
-        let (mut list, mut large) = (Self::default(), 0);
-        for entry in entries(annotation, value, names, problems) {
-            if entry.chars().all(|c| is_literal(c) || c == '.') {
-                list.names.push(entry.into());
-            }
-            if !entry.chars().all(is_literal) {
-                match compile(entry, &mut large) {
-                    Ok(regex) => {
-                        let required = required_text(entry).unwrap_or_default();
-                        list.patterns.push(Pattern { text: entry.into(), required, regex });
-                    }
-                    Err(cause) => problems.push(names.problem(annotation, entry, format!("{cause}; it is skipped"))),
-                }
-            }
-        }
-        list.names.sort_unstable();
-        list.patterns.shrink_to_fit();
-        list
+        ListReader::new(names, problems).patterns(annotation, value)
     }
 
     /// Whether an entry is exactly this name.
@@ -122,38 +52,81 @@ impl NameList {
     }
 }
 
-fn entries<'a>(
-    annotation: Annotation,
-    value: &'a str,
-    names: &AnnotationNames,
-    problems: &mut Vec<Problem>,
-) -> Vec<&'a str> {
-    let mut all = value.split([',', '\n', '\r']).map(str::trim).filter(|entry| !entry.is_empty());
-    let (long, kept): (Vec<_>, Vec<_>) =
-        all.by_ref().take(MAX_ENTRIES).partition(|entry| entry.len() > MAX_ENTRY_BYTES);
-    if let Some(entry) = long.first() {
-        let cause = format!("an entry is limited to {MAX_ENTRY_BYTES} bytes; longer ones are skipped");
-        problems.push(names.problem(annotation, entry, cause));
-    }
-    if let Some(entry) = all.next() {
-        let cause = format!("a list is limited to {MAX_ENTRIES} entries; this one and the rest are skipped");
-        problems.push(names.problem(annotation, entry, cause));
-    }
-    kept
+/// Reads the lists of one workload, which share the limits.
+pub(super) struct ListReader<'a> {
+    names: &'a AnnotationNames,
+    problems: &'a mut Vec<Problem>,
+    entries_left: usize,
+    costs: PatternCosts,
 }
 
-fn compile(entry: &str, large: &mut usize) -> Result<Regex, String> {
-    let build = |text: &str, limit| RegexBuilder::new(text).size_limit(limit).build();
-    // Tried bare first: `a)|(b` is no pattern, yet would compile inside the anchors' group.
-    if let Err(error) = build(entry, LARGE_PATTERN_BYTES) {
-        if !error.to_string().contains("size limit") {
-            return Err(format!("not a regular expression ({error})"));
-        }
-        *large += 1;
-        if *large > MAX_LARGE_PATTERNS {
-            return Err(format!("a list is limited to {MAX_LARGE_PATTERNS} patterns that compile to over 16 KiB"));
-        }
+impl<'a> ListReader<'a> {
+    pub fn new(names: &'a AnnotationNames, problems: &'a mut Vec<Problem>) -> Self {
+        Self { names, problems, entries_left: MAX_ENTRIES, costs: PatternCosts::default() }
     }
-    build(&format!("^(?:{entry})$"), MAX_PATTERN_BYTES)
-        .map_err(|error| format!("{error} (a pattern is limited to 1 MiB)"))
+
+    pub fn exact(&mut self, annotation: Annotation, value: &str) -> NameList {
+        let mut names: Vec<Arc<str>> = self.entries(annotation, value).into_iter().map(Arc::from).collect();
+        names.sort_unstable();
+        NameList { names, patterns: Vec::new() }
+    }
+
+    pub fn patterns(&mut self, annotation: Annotation, value: &str) -> NameList {
+        let mut list = NameList::default();
+        let mut bad = Vec::new();
+        for entry in self.entries(annotation, value) {
+            if entry.chars().all(|c| is_literal(c) || c == '.') {
+                let name = Arc::<str>::from(entry);
+                if name.contains('.') {
+                    list.patterns.push(Pattern::dotted(name.clone()));
+                }
+                list.names.push(name);
+                continue;
+            }
+            match Pattern::compile(entry, &mut self.costs) {
+                Ok(pattern) => list.patterns.push(pattern),
+                Err(error) => bad.push((entry, error)),
+            }
+        }
+        for (entry, error) in bad.iter().take(MAX_BAD_PATTERNS) {
+            self.complain(annotation, entry, format!("{error}; it is skipped"));
+        }
+        if let Some((entry, error)) = bad.get(MAX_BAD_PATTERNS) {
+            let more = bad.len() - MAX_BAD_PATTERNS - 1;
+            self.complain(annotation, entry, format!("{error}; it is skipped, as are {more} more"));
+        }
+        list.names.sort_unstable();
+        list.names.shrink_to_fit();
+        list.patterns.shrink_to_fit();
+        list
+    }
+
+    /// The entries that are within the limits.
+    fn entries<'v>(&mut self, annotation: Annotation, mut value: &'v str) -> Vec<&'v str> {
+        if let Some(kept) = value.strip_suffix(CUT) {
+            let (whole, partial) = kept.rsplit_once(SEPARATORS).unwrap_or(("", kept));
+            let limit = MAX_LIST_BYTES >> 10;
+            let cause = format!("a workload's lists are limited to {limit} KiB in all; from here on it is skipped");
+            self.complain(annotation, partial, cause);
+            value = whole;
+        }
+        let mut all = value.split(SEPARATORS).map(str::trim).filter(|entry| !entry.is_empty());
+        let (long, kept): (Vec<_>, Vec<_>) =
+            all.by_ref().take(self.entries_left).partition(|entry| entry.len() > MAX_ENTRY_BYTES);
+        self.entries_left -= kept.len();
+        if let Some(entry) = long.first() {
+            let cause = format!("an entry is limited to {MAX_ENTRY_BYTES} bytes; longer ones are skipped");
+            self.complain(annotation, entry, cause);
+        }
+        if let Some(entry) = all.next() {
+            let cause =
+                format!("a workload's lists are limited to {MAX_ENTRIES} entries; this one and the rest are skipped");
+            self.complain(annotation, entry, cause);
+        }
+        kept
+    }
+
+    fn complain(&mut self, annotation: Annotation, entry: &str, cause: String) {
+        self.problems.push(self.names.problem(annotation, entry, cause));
+    }
 }

@@ -4,7 +4,7 @@ use std::fmt;
 use std::str::FromStr;
 use std::time::Duration;
 
-use super::names::NameList;
+use super::names::{ListReader, NameList};
 use super::settings::{Keys, Strategy};
 use super::source::Marks;
 use super::window::Schedule;
@@ -156,14 +156,16 @@ impl Reader<'_> {
 
     fn lists(&mut self) -> Option<Box<Lists>> {
         let mut lists: Option<Box<Lists>> = None;
+        let mut reader = ListReader::new(&self.settings.names, &mut self.problems);
+        // The lists share their limits, and exclusions are the last thing to lose.
+        for kind in SourceKind::ALL {
+            if let Some(value) = self.workload.annotation(kind.exclude()) {
+                lists.get_or_insert_default().exclude[kind as usize] = reader.exact(kind.exclude(), value);
+            }
+        }
         for kind in SourceKind::ALL {
             if let Some(value) = self.workload.annotation(kind.reload()) {
-                lists.get_or_insert_default().reload[kind as usize] =
-                    NameList::patterns(kind.reload(), value, &self.settings.names, &mut self.problems);
-            }
-            if let Some(value) = self.workload.annotation(kind.exclude()) {
-                lists.get_or_insert_default().exclude[kind as usize] =
-                    NameList::exact(kind.exclude(), value, &self.settings.names, &mut self.problems);
+                lists.get_or_insert_default().reload[kind as usize] = reader.patterns(kind.reload(), value);
             }
         }
         lists

@@ -11,7 +11,10 @@ use serde_json::Value;
 use super::json::{self, items, number, text};
 use super::stamp::{self, Receipt};
 use super::template::{Reference, Template};
-use super::{Annotation, Family, KindId, Rollout, Settings, SourceId, Time, Unreadable};
+use super::{Annotation, Family, KindId, Rollout, Settings, SourceId, Time, Unreadable, clip};
+
+/// The most bytes in a selector, which must fit in the URL of a list of pods.
+const MAX_SELECTOR_BYTES: usize = 8 << 10;
 
 /// A workload within the cluster.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -100,7 +103,7 @@ impl Workload {
             let inherited = || {
                 json::scalar(&template["metadata"]["annotations"][name]).filter(|_| *annotation != Annotation::PausedAt)
             };
-            Some((*annotation, json::scalar(&metadata["annotations"][name]).or_else(inherited)?.into()))
+            Some((*annotation, json::scalar(&metadata["annotations"][name]).or_else(inherited)?))
         };
         let scheduled =
             family == Family::Job && items(&metadata["ownerReferences"]).iter().any(|it| it["kind"] == "CronJob");
@@ -124,7 +127,9 @@ impl Workload {
             generation: number(&metadata["generation"]).unwrap_or(0),
             created: Time::parse(text(&metadata["creationTimestamp"])).unwrap_or_default(),
             terminating: metadata["deletionTimestamp"].is_string(),
-            annotations: Annotation::ALL.iter().filter(|it| !it.is_for_sources()).filter_map(annotation).collect(),
+            annotations: clip::annotations(
+                Annotation::ALL.iter().filter(|it| !it.is_for_sources()).filter_map(annotation),
+            ),
             template: if scheduled || lender.is_some() { None } else { Template::read(template).map(Arc::new) },
             lender: lender.map(Box::new),
             selector: selector(&spec["selector"]),
@@ -223,5 +228,6 @@ fn selector(value: &Value) -> Option<Box<str>> {
     } else {
         LabelSelector::deserialize(value).ok()?.try_into().ok()?
     };
-    (!selector.selects_all()).then(|| selector.to_string().into())
+    let text = selector.to_string();
+    (!selector.selects_all() && text.len() <= MAX_SELECTOR_BYTES).then(|| text.into())
 }

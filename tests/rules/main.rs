@@ -3,6 +3,7 @@
 mod fixtures;
 mod flags;
 mod ledger;
+mod limits;
 mod outputs;
 mod patches;
 mod policy;

@@ -1,0 +1,34 @@
+//! Limits the text that is kept of a workload's annotations, which the API server lets grow to 512 KiB.
+
+use std::borrow::Cow;
+
+use super::annotation::Annotation;
+use super::source::SourceKind;
+
+/// The most bytes in all lists of names of one workload.
+pub(super) const MAX_LIST_BYTES: usize = 32 << 10;
+/// The most bytes in all its other annotations of ours, beyond the short values that always fit.
+const MAX_OTHER_BYTES: usize = 8 << 10;
+const SHORT_BYTES: usize = 256;
+/// Ends a value that was cut. No parser takes it, so such a value is reported like any other bad one.
+pub(super) const CUT: char = '…';
+
+/// Keeps as much of each value as the limits allow.
+pub(super) fn annotations<'a>(all: impl Iterator<Item = (Annotation, Cow<'a, str>)>) -> Box<[(Annotation, Box<str>)]> {
+    let mut list_room = MAX_LIST_BYTES;
+    let mut other_room = MAX_OTHER_BYTES;
+    let mut all: Vec<_> = all.collect();
+    // Exclusions get their room first: without them, a workload would be reloaded against its author's wish.
+    all.sort_by_key(|(annotation, _)| !SourceKind::ALL.map(SourceKind::exclude).contains(annotation));
+    let clip = |(annotation, value): (Annotation, Cow<str>)| {
+        let is_list = SourceKind::ALL.iter().any(|kind| [kind.reload(), kind.exclude()].contains(&annotation));
+        let room = if is_list { &mut list_room } else { &mut other_room };
+        let end = value.floor_char_boundary((*room).max(SHORT_BYTES));
+        *room = room.saturating_sub(end);
+        if end == value.len() {
+            return (annotation, value.into());
+        }
+        (annotation, format!("{}{CUT}", &value[..end]).into())
+    };
+    all.into_iter().map(clip).collect()
+}
