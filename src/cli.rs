@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::path::Path;
 
 use clap::error::ErrorKind;
-use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+use clap::{Arg, CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::config::{Config, Environment, Flags};
 use crate::model::annotation::boolean;
@@ -52,14 +52,18 @@ pub fn command() -> clap::Command {
 
 /// Reads a command line, from the program's name on.
 pub fn parse(words: impl IntoIterator<Item = OsString>, env: Environment) -> Result<Invocation, clap::Error> {
-    let (mut command, words) = (command(), words.into_iter().collect::<Vec<_>>());
+    let mut command = command();
+    let mut words: Vec<OsString> = words.into_iter().collect();
     let is_plugin =
         words.first().and_then(|program| Path::new(program).file_stem()).is_some_and(|it| it == "kubectl-reloader");
     if is_plugin {
         // Nobody who types `kubectl reloader` means to start a controller with their own rights.
         command = command.bin_name("kubectl reloader").subcommand_required(true).arg_required_else_help(true);
     }
-    let words = arrange(&command, words);
+    let subcommand = arrange(&command, &mut words);
+    if is_plugin || subcommand.is_some_and(|name| name != "validate") {
+        command = command.mut_args(for_subcommand);
+    }
     let arguments = Arguments::from_arg_matches(&command.try_get_matches_from(words)?)?;
     let config = Config::new(arguments.flags, env);
     Ok(Invocation {
@@ -70,8 +74,18 @@ pub fn parse(words: impl IntoIterator<Item = OsString>, env: Environment) -> Res
     })
 }
 
+/// A subcommand takes all of the controller's flags, and its help shows only those that name the cluster.
+fn for_subcommand(flag: Arg) -> Arg {
+    match flag.get_long() {
+        Some("kubeconfig") => flag.help("The kubeconfig file").help_heading(None),
+        Some("context") => flag.help_heading(None),
+        _ => flag.hide(true),
+    }
+}
+
 /// Allows what kubectl allows: flags before the subcommand, and a bare boolean before an argument.
-fn arrange(command: &clap::Command, mut words: Vec<OsString>) -> Vec<OsString> {
+/// It gives the subcommand, if there is one.
+fn arrange(command: &clap::Command, words: &mut [OsString]) -> Option<OsString> {
     let arguments = || command.get_arguments().chain(command.get_subcommands().flat_map(|it| it.get_arguments()));
     let find = |word: &str| {
         let is_short = |short: char| word.strip_prefix('-').is_some_and(|rest| rest.chars().eq([short]));
@@ -80,26 +94,34 @@ fn arrange(command: &clap::Command, mut words: Vec<OsString>) -> Vec<OsString> {
                 || it.get_short().is_some_and(is_short)
         })
     };
-    let (mut at, mut subcommand, mut bare) = (1, None, Vec::new());
+
+    // Find the subcommand and the bare booleans, stepping over the values of flags.
+    let mut subcommand = None;
+    let mut bare = Vec::new();
+    let mut at = 1;
     while let Some(word) = words.get(at).and_then(|word| word.to_str()).filter(|word| *word != "--") {
         let next = words.get(at + 1).and_then(|word| word.to_str()).unwrap_or_default();
+        let is_bare = |flag: &Arg| {
+            flag.get_num_args().is_some_and(|count| count.min_values() == 0)
+                && boolean(next).is_none()
+                && next != "auto"
+        };
         match find(word).filter(|flag| flag.get_action().takes_values()) {
-            Some(flag)
-                if flag.get_num_args().is_some_and(|count| count.min_values() == 0)
-                    && boolean(next).is_none()
-                    && next != "auto" =>
-            {
-                bare.push(at)
-            }
+            Some(flag) if is_bare(flag) => bare.push(at),
             Some(_) => at += 1,
-            None if subcommand.is_none() && command.find_subcommand(word).is_some() => subcommand = Some(at),
+            None if subcommand.is_none() && (word == "help" || command.find_subcommand(word).is_some()) => {
+                subcommand = Some(at);
+            }
             None => {}
         }
         at += 1;
     }
-    if let Some(at) = subcommand {
-        bare.into_iter().for_each(|flag| words[flag].push("=true"));
-        words[1..=at].rotate_right(1);
+
+    let subcommand = subcommand?;
+    for flag in bare {
+        words[flag].push("=true");
     }
-    words
+    words[1..=subcommand].rotate_right(1);
+    // On its own, `help` is the controller's.
+    (words[1] != "help" || words.len() > 2).then(|| words[1].clone())
 }

@@ -2,32 +2,36 @@
 
 use serde_json::json;
 
+use super::answer::{Answer, Gaps};
 use super::inventory::{Inventory, WorkloadEntry};
 use super::manager::Manager;
 use super::reload::Reload;
 use super::survival::{Outlook, Survival};
 use super::text::{BAD, GOOD, PLAIN, Page, WARN, cell, count};
-use super::{Answer, check, verdict};
+use super::{check, verdict};
 use crate::model::json::{items, text};
 use crate::model::policy::Window;
 use crate::model::{SourceId, SourceKind, Time};
 
-pub fn answer(inventory: &Inventory, entry: &WorkloadEntry, now: Time) -> Answer {
+pub fn answer(inventory: &Inventory, entry: &WorkloadEntry, now: Time, gaps: &mut Gaps) -> Answer {
     let object = &entry.object;
     let reload = Reload::of(entry, &inventory.settings, now);
     let manager = Manager::of(object);
     let survival = Survival::of(inventory, entry);
     let out_of_scope = inventory.out_of_scope(entry);
     let (problems, remarks) = check::of_workload(inventory, entry);
-    let notes: Vec<String> = reload.notes.iter().cloned().chain(unmounted(inventory, entry)).chain(remarks).collect();
+    let notes = [reload.notes.clone(), unmounted(inventory, entry), remarks, std::mem::take(&mut gaps.notes)].concat();
+    gaps.warnings.extend(inventory.workload_repeats(entry));
     let waits: Vec<String> = reload.waits.iter().map(|(_, wait)| wait.clone()).collect();
     let window = match &entry.policy.window {
         Window::During(schedule) => Some(schedule.to_string()),
         _ => None,
     };
 
-    let (mut sources, mut rows) = (Vec::new(), Vec::new());
+    let mut sources = Vec::new();
+    let mut rows = Vec::new();
     for id in verdict::concerned(inventory, entry) {
+        gaps.warnings.extend(inventory.source_repeats(object.namespace(), &id));
         let it = verdict::judge(inventory, entry, &id);
         let reloads = if it.reloads { (GOOD, "yes".into()) } else { (WARN, "no".into()) };
         rows.push(vec![cell(id.kind.name()), cell(&id.name), reloads, cell(&it.reason)]);

@@ -5,54 +5,23 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::manifests::Place;
-use super::target::group;
-use crate::model::json::text;
+use super::error::Error;
+use super::files::place::Place;
+use super::object::Object;
 use crate::model::source::{HELM_RELEASE, Marks};
-use crate::model::{Family, Kind, KindId, Policy, Problem, Settings, Source, SourceId, SourceKind, Workload};
+use crate::model::template::Template;
+use crate::model::{
+    Family, Kind, KindId, Policy, Problem, Settings, Source, SourceId, SourceKind, Unreadable, Workload,
+};
 
-const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
-
-/// An object of any kind. Only workloads and Argo CD's Applications keep more than their metadata.
-pub struct Object {
-    pub json: Value,
-    pub place: Option<Place>,
-}
-
-impl Object {
-    pub fn kind(&self) -> &str {
-        text(&self.json["kind"])
-    }
-
-    pub fn group(&self) -> &str {
-        group(text(&self.json["apiVersion"]))
-    }
-
-    pub fn namespace(&self) -> &str {
-        text(&self.json["metadata"]["namespace"])
-    }
-
-    pub fn name(&self) -> &str {
-        text(&self.json["metadata"]["name"])
-    }
-
-    pub fn annotation(&self, key: &str) -> Option<&str> {
-        self.json["metadata"]["annotations"][key].as_str()
-    }
-
-    pub fn label(&self, key: &str) -> Option<&str> {
-        self.json["metadata"]["labels"][key].as_str()
-    }
-
-    /// Whether `kubectl apply` has written it.
-    pub fn was_applied(&self) -> bool {
-        self.annotation(LAST_APPLIED).is_some()
-    }
-
-    /// The value at a JSON pointer, or null.
-    pub fn at(&self, pointer: &str) -> &Value {
-        self.json.pointer(pointer).unwrap_or(&Value::Null)
-    }
+/// What a command asks about.
+#[derive(Clone, Copy)]
+pub enum Need<'a> {
+    /// One workload, and the sources of its namespace.
+    Workload(KindId, &'a str),
+    /// One source, and every workload.
+    Users(&'a SourceId),
+    Everything,
 }
 
 pub struct WorkloadEntry {
@@ -61,6 +30,14 @@ pub struct WorkloadEntry {
     pub policy: Policy,
     /// It has no containers, so it can only be a patch of a workload, as kustomize takes them.
     pub is_patch: bool,
+}
+
+impl WorkloadEntry {
+    /// Whether it could be applied as it stands. A patch leaves out the selector, if not the containers too.
+    pub fn is_whole(&self) -> bool {
+        let needs_selector = self.workload.family.is_built_in() && !self.workload.family.is_batch();
+        !self.is_patch && (!needs_selector || self.object.at("/spec/selector").is_object())
+    }
 }
 
 pub struct SourceEntry {
@@ -120,60 +97,49 @@ impl Inventory {
         }
     }
 
-    /// Adds an object from a file, in `namespace` unless it names its own.
-    pub fn add_manifest(&mut self, mut json: Value, place: Place, namespace: &str) -> Result<(), String> {
-        if let Some(metadata) = json.get_mut("metadata").filter(|metadata| metadata.is_object()) {
-            for (field, default) in [("namespace", namespace.into()), ("name", metadata["generateName"].clone())] {
-                metadata[field] = match metadata[field].take() {
-                    Value::Null => default,
-                    Value::String(text) if text.is_empty() => default,
-                    scalar @ (Value::Number(_) | Value::Bool(_)) => scalar.to_string().into(),
-                    given => given,
-                };
-            }
-        }
-        self.add(json, Some(place))
+    pub fn is_empty(&self) -> bool {
+        self.workloads.is_empty() && self.sources.is_empty() && self.others.is_empty()
     }
 
-    /// Adds an object that has its `kind`.
-    pub fn add(&mut self, mut json: Value, place: Option<Place>) -> Result<(), String> {
-        // It holds a copy of the object, and so of a Secret's data.
-        if let Some(copy) = json.pointer_mut("/metadata/annotations").and_then(|all| all.get_mut(LAST_APPLIED)) {
-            *copy = "".into();
+    /// Adds an object from a file, in `namespace` unless it names its own.
+    pub fn add_manifest(&mut self, mut json: Value, place: Place, namespace: &str) -> Result<(), Unreadable> {
+        // A kustomization's patch may leave the name to its `target`, and the target itself has no metadata.
+        let Some(metadata) = json.get_mut("metadata").filter(|metadata| metadata.is_object()) else { return Ok(()) };
+        for (field, default) in [("namespace", namespace.into()), ("name", metadata["generateName"].clone())] {
+            metadata[field] = match metadata[field].take() {
+                Value::Null => default,
+                Value::String(text) if text.is_empty() => default,
+                scalar @ (Value::Number(_) | Value::Bool(_)) => scalar.to_string().into(),
+                given => given,
+            };
         }
-        let object = Object { json, place };
-        let is = |kind: &str, api_version: &str| {
-            let untyped = object.json["apiVersion"].is_null();
-            let old_group = object.group() == "extensions" && api_version == "apps/v1";
-            object.kind() == kind && (untyped || old_group || object.group() == group(api_version))
-        };
-        let source = [SourceKind::ConfigMap, SourceKind::Secret].into_iter().find(|it| is(it.name(), it.api_version()));
-        let workload = self.settings.find_kind(|kind| is(&kind.name, &kind.api_version));
-        match (workload, source) {
-            // A kustomization's patch may leave the name to its `target`, and the target itself has no metadata.
-            _ if !object.json["metadata"].is_object() => {}
-            (Some(kind), _) => return self.add_workload(kind, object),
-            (_, Some(kind)) => return self.add_source(kind, object),
-            _ if is("Application", "argoproj.io/v1alpha1") => self.others.push(object),
-            _ => {
-                if is("Namespace", "v1") {
-                    self.namespace_labels.insert(object.name().into(), labels(&object));
-                }
-                self.others.push(metadata_only(object));
+        self.add(Object::new(json, Some(place)))
+    }
+
+    pub fn add(&mut self, object: Object) -> Result<(), Unreadable> {
+        if let Some(kind) = self.settings.find_kind(|kind| object.is(&kind.name, &kind.api_version)) {
+            return self.add_workload(kind, object);
+        }
+        for kind in [SourceKind::ConfigMap, SourceKind::Secret] {
+            if object.is(kind.name(), kind.api_version()) {
+                return self.add_source(kind, object);
             }
         }
+        if object.is("Namespace", "v1") {
+            self.namespace_labels.insert(object.name().into(), object.labels());
+        }
+        self.others.push(object);
         Ok(())
     }
 
-    fn add_workload(&mut self, kind: KindId, object: Object) -> Result<(), String> {
+    fn add_workload(&mut self, kind: KindId, object: Object) -> Result<(), Unreadable> {
         let row = self.settings.kind(kind);
-        let mut workload = Workload::read(kind, &object.json, &self.settings).map_err(|error| error.to_string())?;
+        let mut workload = Workload::read(kind, &object.json, &self.settings)?;
         let takes_template = row.family != Family::Custom && !workload.scheduled && workload.lender.is_none();
         let is_patch = takes_template && object.place.is_some() && workload.template.is_none();
         // The API server demands containers and a selector, so what a file leaves out comes from elsewhere.
         if is_patch {
-            let stand_in = json!({"spec": {"containers": [{}]}});
-            workload.template = crate::model::template::Template::read(&stand_in).map(Arc::new);
+            workload.template = Template::read(&json!({"spec": {"containers": [{}]}})).map(Arc::new);
         }
         if row.family.is_built_in() {
             workload.selector.get_or_insert_default();
@@ -183,15 +149,14 @@ impl Inventory {
         Ok(())
     }
 
-    fn add_source(&mut self, kind: SourceKind, object: Object) -> Result<(), String> {
+    fn add_source(&mut self, kind: SourceKind, mut object: Object) -> Result<(), Unreadable> {
         let is_helm_release = object.json["type"] == HELM_RELEASE && !self.settings.scope.helm_secrets;
-        let object = metadata_only(object);
         let annotations = Some(object.at("/metadata/annotations")).filter(|all| all.is_object());
-        let metadata = json!({"name": object.name(), "labels": labels(&object), "annotations": annotations});
-        let source = Source::read(kind, json!({"metadata": metadata}).to_string().as_bytes(), &self.settings);
-        let Source { key, marks, flaws, .. } = source.map_err(|error| error.to_string())?;
-        self.index.entry(object.namespace().into()).or_default().insert(key.id, self.sources.len());
-        let problems = flaws.map(|flaws| flaws.problems).unwrap_or_default();
+        let metadata = json!({"name": object.name(), "labels": object.labels(), "annotations": annotations});
+        let (marks, problems) = read_marks(kind, &metadata, &self.settings)?;
+        object.json["metadata"]["managedFields"].take();
+        let id = SourceId::new(kind, object.name());
+        self.index.entry(object.namespace().into()).or_default().insert(id, self.sources.len());
         self.sources.push(SourceEntry { object, marks, problems, is_helm_release });
         Ok(())
     }
@@ -209,12 +174,13 @@ impl Inventory {
         }
     }
 
-    /// Each workload once, in order: its last whole definition.
+    /// Each workload once, in order: the last of its most complete definitions.
     pub fn distinct(&self) -> Vec<&WorkloadEntry> {
+        let completeness = |entry: &WorkloadEntry| (entry.is_whole(), !entry.is_patch);
         let mut last = BTreeMap::new();
         for entry in &self.workloads {
             let kept = last.entry(&entry.workload.key).or_insert(entry);
-            if kept.is_patch || !entry.is_patch {
+            if completeness(entry) >= completeness(kept) {
                 *kept = entry;
             }
         }
@@ -222,19 +188,34 @@ impl Inventory {
     }
 
     /// The one workload of this name.
-    pub fn find(&self, kind: KindId, name: &str, namespace: Option<&str>) -> Result<&WorkloadEntry, String> {
+    pub fn find(&self, kind: KindId, name: &str, namespace: Option<&str>) -> Result<&WorkloadEntry, Error> {
         let mut found = self.distinct();
         found.retain(|entry| entry.workload.key.kind == kind && entry.object.name() == name);
-        let places: BTreeSet<&str> = found.iter().map(|entry| entry.object.namespace()).collect();
-        let places = Vec::from_iter(places).join(", ");
+        let namespaces: BTreeSet<&str> = found.iter().map(|entry| entry.object.namespace()).collect();
+        let namespaces = Vec::from_iter(namespaces).join(", ");
         found.retain(|entry| namespace.is_none_or(|namespace| entry.object.namespace() == namespace));
         let what = format!("{} {name}", self.settings.kind(kind).name);
+        let place = if self.live { "any namespace" } else { "the input" };
         match found[..] {
             [entry] => Ok(entry),
-            [] if !places.is_empty() => Err(format!("{what} was not found in that namespace, but in {places}")),
-            [] => Err(format!("{what} was not found in {}", if self.live { "any namespace" } else { "the input" })),
-            _ => Err(format!("there is a {what} in each of {places}: choose with -n")),
+            [] if namespaces.is_empty() => Err(Error::NotFound { what, place: place.into() }),
+            [] => Err(Error::Elsewhere { what, namespaces }),
+            _ => Err(Error::Ambiguous { what, namespaces }),
         }
+    }
+
+    /// A warning if the input defines a workload more than once, of which this definition was taken.
+    pub fn workload_repeats(&self, taken: &WorkloadEntry) -> Option<String> {
+        let all = self.workloads.iter().filter(|entry| entry.workload.key == taken.workload.key);
+        repeats(all.map(|entry| &entry.object), &taken.object)
+    }
+
+    /// The same for a source.
+    pub fn source_repeats(&self, namespace: &str, id: &SourceId) -> Option<String> {
+        let Presence::Found(SourceEntry { object: taken, .. }) = self.source(namespace, id) else { return None };
+        let is_same =
+            |it: &&Object| it.kind() == taken.kind() && it.name() == taken.name() && it.namespace() == namespace;
+        repeats(self.sources.iter().map(|entry| &entry.object).filter(is_same), taken)
     }
 
     /// The sources of a namespace, in order.
@@ -256,7 +237,8 @@ impl Inventory {
 
     /// Why the controller never looks at a workload, whatever its annotations say.
     pub fn out_of_scope(&self, entry: &WorkloadEntry) -> Option<String> {
-        let (scope, namespace) = (&self.settings.scope, entry.object.namespace());
+        let scope = &self.settings.scope;
+        let namespace = entry.object.namespace();
         let kind = self.settings.kind(entry.workload.key.kind);
         let leaves_out = |flag| Some(format!("{flag} leaves the namespace {namespace} out"));
         if !self.watches(entry.workload.key.kind) {
@@ -281,15 +263,24 @@ impl Inventory {
     }
 }
 
-fn metadata_only(Object { mut json, place }: Object) -> Object {
-    if let Some(fields) = json.as_object_mut() {
-        fields.retain(|field, _| matches!(field.as_str(), "apiVersion" | "kind" | "metadata"));
-    }
-    json["metadata"]["managedFields"].take();
-    Object { json, place }
+/// What the controller makes of a source's metadata.
+pub fn read_marks(
+    kind: SourceKind,
+    metadata: &Value,
+    settings: &Settings,
+) -> Result<(Marks, Vec<Problem>), Unreadable> {
+    let source = Source::read(kind, json!({"metadata": metadata}).to_string().as_bytes(), settings)?;
+    Ok((source.marks, source.flaws.map(|flaws| flaws.problems).unwrap_or_default()))
 }
 
-fn labels(object: &Object) -> BTreeMap<String, String> {
-    let all = object.at("/metadata/labels").as_object().into_iter().flatten();
-    all.map(|(key, value)| (key.clone(), value.as_str().map_or_else(|| value.to_string(), Into::into))).collect()
+fn repeats<'a>(definitions: impl Iterator<Item = &'a Object>, taken: &Object) -> Option<String> {
+    let used = taken.place.as_ref()?.label();
+    let others = definitions.filter(|object| !std::ptr::eq(*object, taken));
+    let others: Vec<String> = others.filter_map(|object| object.place.as_ref()).map(Place::label).collect();
+    let (kind, name) = (taken.kind(), taken.name());
+    let warning = format!(
+        "{kind} {name} is defined more than once: {used} is used, and {} is not; to merge patches, use -k",
+        others.join(", ")
+    );
+    (!others.is_empty()).then_some(warning)
 }

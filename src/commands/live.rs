@@ -2,24 +2,17 @@
 
 use serde_json::Value;
 
-use super::Gaps;
-use super::inventory::Inventory;
+use super::answer::Gaps;
+use super::args::{Access, View};
+use super::error::Error;
+use super::inventory::{Inventory, Need};
 use super::manager::Manager;
-use crate::cluster::{Api, ApiError, Query};
+use super::object::Object;
+use crate::cluster::{Api, ApiError, ConnectError, Query};
 use crate::config::Config;
 use crate::ledger;
 use crate::model::source::HELM_RELEASE;
-use crate::model::{Kind, KindId, SourceId, SourceKind};
-
-/// What a command asks about.
-#[derive(Clone, Copy)]
-pub enum Need<'a> {
-    /// One workload, and the sources of its namespace.
-    Workload(KindId, &'a str),
-    /// One source, and every workload.
-    Users(&'a SourceId),
-    Everything,
-}
+use crate::model::{Kind, KindId, SourceKind};
 
 pub struct Live {
     pub api: Api,
@@ -35,9 +28,13 @@ fn place(namespace: Option<&str>) -> String {
 }
 
 impl Live {
-    pub async fn connect(config: &Config) -> Result<Self, String> {
-        let api = Api::connect(config).await.map_err(|error| format!("{error}; to read manifests instead, give -f"))?;
-        Ok(Self { api })
+    pub async fn connect(config: &Config, access: &Access) -> Result<Self, ConnectError> {
+        Ok(Self { api: Api::connect_as(config, access.user.as_deref(), &access.groups).await? })
+    }
+
+    /// The namespace that a question is about, or `None` for all of them.
+    pub fn namespace<'a>(&'a self, view: &'a View) -> Option<&'a str> {
+        if view.all_namespaces { None } else { Some(view.only().unwrap_or(self.default_namespace())) }
     }
 
     pub fn default_namespace(&self) -> &str {
@@ -46,7 +43,8 @@ impl Live {
 
     /// The objects that a field selector picks, or with `metadata_only` no more than their metadata.
     pub async fn list(&self, path: &str, fields: &str, metadata_only: bool) -> Result<Vec<Value>, ApiError> {
-        let (query, mut objects) = (Query { fields: fields.into(), metadata_only, ..Query::default() }, Vec::new());
+        let query = Query { fields: fields.into(), metadata_only, ..Query::default() };
+        let mut objects = Vec::new();
         let keep = |bytes: &[u8]| objects.extend(serde_json::from_slice(bytes).ok().filter(Value::is_object));
         self.api.list(path, &query, keep).await?;
         Ok(objects)
@@ -59,7 +57,7 @@ impl Live {
         namespace: Option<&str>,
         need: Need<'_>,
         gaps: &mut Gaps,
-    ) -> Result<(), String> {
+    ) -> Result<(), Error> {
         inventory.live = true;
         let mut namespace = namespace.map(String::from);
         if let Need::Workload(kind, name) = need {
@@ -67,8 +65,10 @@ impl Live {
             let entry = inventory.find(kind, name, None)?;
             let home = entry.object.namespace().to_owned();
             let lender = entry.workload.lender.as_ref().map(|lender| lender.name.clone());
-            if let Some((name, kind)) = lender.zip(inventory.settings.deployment_kind()) {
-                gaps.warnings.extend(self.workload(inventory, kind, &name, Some(&home)).await.err());
+            if let Some((name, kind)) = lender.zip(inventory.settings.deployment_kind())
+                && let Err(error) = self.workload(inventory, kind, &name, Some(&home)).await
+            {
+                gaps.warnings.push(error.to_string());
             }
             self.application(inventory).await;
             namespace = Some(home);
@@ -88,7 +88,7 @@ impl Live {
                     kind.plural(),
                     place(namespace.as_deref())
                 )),
-                Err(error) => return Err(format!("cannot list {}: {error}", kind.plural())),
+                Err(error) => return Err(Error::api(format!("list {}", kind.plural()))(error)),
             }
         }
         if inventory.settings.scope.needs_labels() {
@@ -101,6 +101,7 @@ impl Live {
                 Err(error) => gaps.warnings.push(format!("--namespace-selector is taken to admit it all: {error}")),
             }
         }
+        inventory.finish();
         Ok(())
     }
 
@@ -111,7 +112,7 @@ impl Live {
         kind: KindId,
         name: &str,
         namespace: Option<&str>,
-    ) -> Result<(), String> {
+    ) -> Result<(), Error> {
         let kind = inventory.settings.kind(kind).clone();
         let found = async {
             let path = self.api.collection(&kind, namespace).await?;
@@ -121,8 +122,8 @@ impl Live {
             }
         };
         let objects = found.await.map_err(|error| match error.code() {
-            Some(404) => format!("{} {name} was not found in {}", kind.name, place(namespace)),
-            _ => format!("cannot read {} {name}: {error}", kind.name),
+            Some(404) => Error::NotFound { what: format!("{} {name}", kind.name), place: place(namespace) },
+            _ => Error::api(format!("read {} {name}", kind.name))(error),
         })?;
         add(inventory, objects, &kind.api_version, &kind.name);
         Ok(())
@@ -134,8 +135,9 @@ impl Live {
         inventory: &mut Inventory,
         namespace: Option<&str>,
         gaps: &mut Gaps,
-    ) -> Result<(), String> {
-        let (mut refused, mut any_listed) = (Vec::new(), false);
+    ) -> Result<(), Error> {
+        let mut refused = Vec::new();
+        let mut any_listed = false;
         for (id, kind) in inventory.settings.kinds.clone().iter().enumerate() {
             let is_expected = inventory.watches(KindId(id)) && !kind.detected;
             match self.list_kind(kind, namespace).await {
@@ -144,7 +146,7 @@ impl Live {
                     add(inventory, objects, &kind.api_version, &kind.name);
                 }
                 Err(error) if !is_refusal(&error) && is_expected => {
-                    return Err(format!("cannot list {}: {error}", kind.plural));
+                    return Err(Error::api(format!("list {}", kind.plural))(error));
                 }
                 Err(_) if !is_expected => {}
                 Err(error) if error.code() == Some(404) => {
@@ -154,11 +156,11 @@ impl Live {
             }
         }
         if !refused.is_empty() {
-            let message = format!("you may not list {} in {} (forbidden)", refused.join(", "), place(namespace));
+            let error = Error::Forbidden { kinds: refused.join(", "), place: place(namespace) };
             if !any_listed {
-                return Err(message);
+                return Err(error);
             }
-            gaps.warnings.push(format!("{message}, so they are left out"));
+            gaps.warnings.push(format!("{error}, so they are left out"));
         }
         Ok(())
     }
@@ -217,6 +219,6 @@ fn add(inventory: &mut Inventory, objects: Vec<Value>, api_version: &str, kind: 
     for mut object in objects.into_iter().filter(Value::is_object) {
         object["apiVersion"] = api_version.into();
         object["kind"] = kind.into();
-        inventory.add(object, None).ok();
+        inventory.add(Object::new(object, None)).ok();
     }
 }

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::inventory::Object;
+use super::object::Object;
 use super::target::group;
 use crate::model::json::{controller, items, text};
 

@@ -1,21 +1,40 @@
 //! `plan`: what a change of one source would restart.
 
+use std::collections::BTreeSet;
+
 use serde_json::json;
 
+use super::answer::{Answer, Format, Gaps};
+use super::args::View;
 use super::inventory::Inventory;
 use super::reload::Reload;
 use super::text::{BOLD, PLAIN, Page, WARN, cell, count};
-use super::{Answer, verdict};
+use super::verdict;
 use crate::model::{SourceId, Time};
 
 /// Without a namespace, it is for the source of that name in each one.
-pub fn answer(inventory: &Inventory, source: &SourceId, namespace: Option<&str>, wide: bool, now: Time) -> Answer {
-    let (mut workloads, mut unaffected, mut notes) = (Vec::new(), Vec::new(), Vec::new());
-    let (mut rows, mut unaffected_rows) = (Vec::new(), Vec::new());
-    let (mut pods, mut uncounted) = (0, false);
-    for entry in inventory.distinct() {
+pub fn answer(inventory: &Inventory, source: &SourceId, view: &View, now: Time, gaps: &mut Gaps) -> Answer {
+    let is_asked = |namespace: &str| view.only().is_none_or(|only| only == namespace);
+    // If any definition of a workload uses the source, the one that was taken may be the wrong one.
+    let users =
+        inventory.workloads.iter().filter(|it| is_asked(it.object.namespace()) && verdict::concerns(it, source));
+    let users: BTreeSet<_> = users.map(|entry| &entry.workload.key).collect();
+    for namespace in users.iter().map(|key| &key.namespace).collect::<BTreeSet<_>>() {
+        gaps.warnings.extend(inventory.source_repeats(namespace, source));
+    }
+
+    let mut workloads = Vec::new();
+    let mut rows = Vec::new();
+    let mut unaffected = Vec::new();
+    let mut unaffected_rows = Vec::new();
+    let was_input_skipped = !gaps.notes.is_empty();
+    let mut notes = std::mem::take(&mut gaps.notes);
+    let mut pods = 0;
+    let mut uncounted = false;
+    for entry in inventory.distinct().into_iter().filter(|entry| users.contains(&entry.workload.key)) {
         let object = &entry.object;
-        if namespace.is_some_and(|namespace| namespace != object.namespace()) || !verdict::concerns(entry, source) {
+        gaps.warnings.extend(inventory.workload_repeats(entry));
+        if !verdict::concerns(entry, source) {
             continue;
         }
         let judgement = verdict::judge(inventory, entry, source);
@@ -52,8 +71,7 @@ pub fn answer(inventory: &Inventory, source: &SourceId, namespace: Option<&str>,
         notes.extend(reload.notes.iter().map(|note| format!("{} {}: {note}", object.kind(), object.name())));
     }
     let mut known = inventory.sources.iter().map(|it| &it.object);
-    let is_there = |at: &str| namespace.is_none_or(|namespace| namespace == at);
-    if !known.any(|it| it.kind() == source.kind.name() && it.name() == &*source.name && is_there(it.namespace())) {
+    if !known.any(|it| it.kind() == source.kind.name() && it.name() == &*source.name && is_asked(it.namespace())) {
         notes.extend(match inventory.live {
             true => inventory.listed.contains(&source.kind).then(|| format!("{source} was not found")),
             false => Some(format!("{source} is not in the input")),
@@ -68,12 +86,14 @@ pub fn answer(inventory: &Inventory, source: &SourceId, namespace: Option<&str>,
     page.table(&["NAMESPACE", "KIND", "NAME", "STRATEGY", "PODS", "WAITS", "REASON"], rows);
     page.gap();
     let at_least = if uncounted { "at least " } else { "" };
+    let is_partial = !gaps.warnings.is_empty() || !gaps.errors.is_empty() || was_input_skipped;
     let what = match workloads.len() {
+        0 if is_partial => "none of the workloads that were read".into(),
         0 => "nothing".into(),
         some => format!("{}, {at_least}{}", count(some, "workload"), count(pods, "pod")),
     };
     page.line(BOLD, &format!("A change of {source} would reload {what}."));
-    if wide {
+    if view.output == Format::Wide {
         page.gap();
         page.table(&["NAMESPACE", "KIND", "NAME", "NOT RELOADED, BECAUSE"], unaffected_rows);
     } else if !unaffected.is_empty() {

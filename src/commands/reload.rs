@@ -50,17 +50,21 @@ impl Reload {
     }
 }
 
-fn pods(WorkloadEntry { object, workload, policy, .. }: &WorkloadEntry) -> Option<u32> {
+fn pods(entry: &WorkloadEntry) -> Option<u32> {
+    let WorkloadEntry { object, workload, policy, .. } = entry;
     let number = |pointer: &str| object.at(pointer).as_u64().and_then(|count| u32::try_from(count).ok());
+    // What is left out has a default. What cannot be read, such as `${REPLICAS}`, is unknown.
+    let number_or = |pointer: &str, default| if object.at(pointer).is_null() { Some(default) } else { number(pointer) };
     let job = |spec: &str| {
-        let parallel = number(&format!("{spec}/parallelism")).unwrap_or(1);
-        number(&format!("{spec}/completions")).map_or(parallel, |completions| completions.min(parallel))
+        let parallel = number_or(&format!("{spec}/parallelism"), 1)?;
+        Some(parallel.min(number_or(&format!("{spec}/completions"), parallel)?))
     };
     let all = match workload.family {
-        Family::CronJob => job("/spec/jobTemplate/spec"),
-        Family::Job => job("/spec"),
+        Family::CronJob => job("/spec/jobTemplate/spec")?,
+        Family::Job => job("/spec")?,
         Family::DaemonSet | Family::Custom => workload.replicas?,
-        _ => workload.replicas.unwrap_or(1),
+        _ if !entry.is_patch => workload.replicas.or_else(|| number_or("/spec/replicas", 1))?,
+        _ => workload.replicas?,
     };
     match workload.update {
         Update::OnDelete if policy.method == Method::Stamp => Some(0),

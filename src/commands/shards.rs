@@ -4,9 +4,11 @@ use std::path::PathBuf;
 
 use serde_json::Value;
 
+use super::answer::Gaps;
+use super::error::Error;
+use super::files::Reader;
 use super::live::{Live, is_refusal};
 use super::status::Report;
-use super::{Gaps, manifests};
 use crate::cluster::Api;
 use crate::ledger;
 use crate::model::json::text;
@@ -24,14 +26,20 @@ pub struct Search<'a> {
 impl Search<'_> {
     pub fn in_files(&self, paths: &[PathBuf], gaps: &mut Gaps) -> Report {
         let mut report = Report::default();
-        manifests::read(paths, gaps, &mut |object, _| self.add(&mut report, &object));
+        let mut errors = Vec::new();
+        let mut add = |object, _| {
+            errors.extend(self.add(&mut report, &object).err());
+            Ok(())
+        };
+        Reader::new(gaps, &mut add).paths(paths, &[]);
+        gaps.errors.extend(errors);
         if report.ledgers.is_empty() && gaps.errors.is_empty() {
-            gaps.errors.push(format!("the input has no ledger: no Secret of type {}", ledger::SECRET_TYPE));
+            gaps.errors.push(Error::NoLedger);
         }
         report
     }
 
-    pub async fn in_cluster(&self, live: &Live, gaps: &mut Gaps) -> Result<Report, String> {
+    pub async fn in_cluster(&self, live: &Live, gaps: &mut Gaps) -> Result<Report, Error> {
         let guesses = [self.namespace, Some(live.default_namespace()), Some("reloader")];
         let places: Vec<Option<&str>> = [self.home]
             .into_iter()
@@ -57,28 +65,30 @@ impl Search<'_> {
                     return Ok(report);
                 }
                 Err(error) if is_refusal(&error) => refusal = refusal.or(Some(error)),
-                Err(error) => return Err(format!("cannot read the ledger: {error}")),
+                Err(error) => return Err(Error::api("read the ledger")(error)),
             }
         }
-        let refusal = format!("cannot read the ledger: {}", refusal.map(|it| it.to_string()).unwrap_or_default());
+        let Some(refusal) = refusal else { return Ok(report) };
         for place in [self.namespace, self.namespace.or(Some(live.default_namespace()))] {
             if let Ok(events) = live.list(&Api::path("v1", "events", place), "", false).await {
                 let place = place.unwrap_or("all namespaces");
-                gaps.warnings.push(format!("{refusal}; this is from the events in {place}, which soon expire"));
+                gaps.warnings.push(format!(
+                    "cannot read the ledger: {refusal}; this is from the events in {place}, which soon expire"
+                ));
                 return Ok(Report { events: Some(events), ..report });
             }
         }
-        Err(format!("{refusal}; nor may you list events, which would stand in for it"))
+        Err(Error::NoState(refusal))
     }
 
-    fn add(&self, report: &mut Report, secret: &Value) -> Result<(), String> {
+    fn add(&self, report: &mut Report, secret: &Value) -> Result<(), Error> {
         let metadata = &secret["metadata"];
         let (namespace, install) = (text(&metadata["namespace"]), text(&metadata["labels"][ledger::INSTALL_LABEL]));
         if secret["type"] != ledger::SECRET_TYPE || self.install.is_some_and(|wanted| wanted != install) {
             return Ok(());
         }
         let shard =
-            ledger::decode(secret).map_err(|cause| format!("the shard {}: {cause}", text(&metadata["name"])))?;
+            ledger::decode(secret).map_err(|cause| Error::Shard { name: text(&metadata["name"]).into(), cause })?;
         let written = report.ledgers.entry((namespace.into(), install.into())).or_default();
         *written = shard.written_at.max(*written);
         report.records.extend(shard.records);

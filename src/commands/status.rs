@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use super::Answer;
+use super::answer::Answer;
 use super::text::{BAD, BOLD, PLAIN, Page, WARN, age, cell, count};
 use crate::model::Time;
 use crate::model::json::text;

@@ -2,8 +2,9 @@
 
 use serde_json::Value;
 
-use super::inventory::{Inventory, Object, WorkloadEntry};
+use super::inventory::{Inventory, WorkloadEntry};
 use super::manager::{Manager, Tool, writers};
+use super::object::Object;
 use crate::model::json::{items, text};
 use crate::model::policy::Method;
 use crate::model::settings::StampForm;

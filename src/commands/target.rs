@@ -1,38 +1,32 @@
 //! Objects as kubectl lets people name them: `deploy/web`, `deployments.apps/web`, `Deployment web`.
 
-use crate::model::annotation::quote;
+use super::error::Error;
 use crate::model::scope::is_subdomain;
 use crate::model::{Family, Kind, KindId, Settings, SourceId, SourceKind};
 
 /// Reads the value of `-n`.
-pub fn namespace(text: &str) -> Result<String, String> {
-    if is_subdomain(text) && !text.contains('.') { Ok(text.into()) } else { Err("not a namespace's name".into()) }
+pub fn namespace(text: &str) -> Result<String, &'static str> {
+    if is_subdomain(text) && !text.contains('.') { Ok(text.into()) } else { Err("not a namespace's name") }
 }
 
 /// Reads the name of a workload.
-pub fn workload<'a>(first: &'a str, second: Option<&'a str>, settings: &Settings) -> Result<(KindId, &'a str), String> {
+pub fn workload<'a>(first: &'a str, second: Option<&'a str>, settings: &Settings) -> Result<(KindId, &'a str), Error> {
     let (word, name) = split(first, second, "deploy/web")?;
     match settings.find_kind(|kind| names_kind(word, kind)) {
         Some(kind) => Ok((kind, name)),
-        None if source_kind(word).is_some() => Err(format!("{word}/{name} is a source: try `plan {word}/{name}`")),
+        None if source_kind(word).is_some() => Err(Error::IsSource(format!("{word}/{name}"))),
         None => {
             let known: Vec<String> = settings.kinds.iter().map(|kind| kind.name.to_lowercase()).collect();
-            Err(format!(
-                "{} is not a kind of workload: expected {}, or one that --workload-kind names",
-                quote(word),
-                known.join(", ")
-            ))
+            Err(Error::NotWorkload { word: word.into(), known: known.join(", ") })
         }
     }
 }
 
 /// Reads the name of a source.
-pub fn source(first: &str, second: Option<&str>) -> Result<SourceId, String> {
+pub fn source(first: &str, second: Option<&str>) -> Result<SourceId, Error> {
     let (word, name) = split(first, second, "secret/db")?;
-    source_kind(word).map(|kind| SourceId::new(kind, name)).ok_or_else(|| {
-        let expected = "expected configmap, secret or secretproviderclass; for a workload, try `explain`";
-        format!("{} is not a kind of source: {expected}", quote(word))
-    })
+    let kind = source_kind(word).ok_or_else(|| Error::NotSource(word.into()))?;
+    Ok(SourceId::new(kind, name))
 }
 
 /// The API group of an `apiVersion`.
@@ -40,16 +34,13 @@ pub fn group(api_version: &str) -> &str {
     api_version.rsplit_once('/').map_or("", |(group, _)| group)
 }
 
-fn split<'a>(first: &'a str, second: Option<&'a str>, example: &str) -> Result<(&'a str, &'a str), String> {
-    match (first.split_once('/'), second) {
-        (Some((word, name)), None) => Ok((word, name)),
-        (None, Some(name)) => Ok((first, name)),
-        _ => Err(format!("expected one KIND/NAME, such as {example}")),
-    }
-    .and_then(|(word, name)| match is_subdomain(&name.to_ascii_lowercase()) {
-        true => Ok((word, name)),
-        false => Err(format!("{} is not an object's name", quote(name))),
-    })
+fn split<'a>(first: &'a str, second: Option<&'a str>, example: &'static str) -> Result<(&'a str, &'a str), Error> {
+    let (word, name) = match (first.split_once('/'), second) {
+        (Some((word, name)), None) => (word, name),
+        (None, Some(name)) => (first, name),
+        _ => return Err(Error::NoTarget { example }),
+    };
+    if is_subdomain(&name.to_ascii_lowercase()) { Ok((word, name)) } else { Err(Error::BadName(name.into())) }
 }
 
 fn names_kind(word: &str, kind: &Kind) -> bool {

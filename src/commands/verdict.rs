@@ -49,7 +49,8 @@ pub fn concerned(inventory: &Inventory, entry: &WorkloadEntry) -> BTreeSet<Sourc
 
 /// A source that cannot be seen is judged as one without annotations, and the reason says so.
 pub fn judge<'a>(inventory: &'a Inventory, entry: &'a WorkloadEntry, id: &SourceId) -> Judgement<'a> {
-    let (settings, presence) = (&inventory.settings, inventory.source(entry.object.namespace(), id));
+    let settings = &inventory.settings;
+    let presence = inventory.source(entry.object.namespace(), id);
     let keys = entry.policy.counted_keys(&entry.workload, id);
     let no = |rule, reason| Judgement { reloads: false, rule, reason, presence, keys };
     if let Some(reason) = inventory.out_of_scope(entry) {
@@ -67,7 +68,9 @@ pub fn judge<'a>(inventory: &'a Inventory, entry: &'a WorkloadEntry, id: &Source
         return no("suspended", "the CronJob is suspended, and --run-suspended-cronjobs is not set".into());
     }
     let (rule, mut reason) = words(inventory, entry, id.kind, verdict);
-    if let Some(keys) = keys.filter(|_| verdict.reloads()) {
+    if verdict.reloads()
+        && let Some(keys) = keys
+    {
         reason +=
             &format!("; only these keys count: {}", if keys.is_empty() { "none".into() } else { keys.join(", ") });
     }
@@ -90,7 +93,9 @@ pub fn judge<'a>(inventory: &'a Inventory, entry: &'a WorkloadEntry, id: &Source
 fn words(inventory: &Inventory, entry: &WorkloadEntry, kind: SourceKind, verdict: Verdict) -> (&'static str, String) {
     let settings = &inventory.settings;
     let name = |annotation| settings.names.of(annotation);
-    let (auto, search, matched) = (name(Annotation::Auto), name(Annotation::Search), name(Annotation::Match));
+    let auto = name(Annotation::Auto);
+    let search = name(Annotation::Search);
+    let matched = name(Annotation::Match);
     match verdict {
         Verdict::KindNotWatched if kind == SourceKind::SecretProviderClass => {
             ("kind-not-watched", "SecretProviderClasses are watched only under --enable-csi-integration".into())

@@ -2,8 +2,10 @@
 
 mod check;
 mod explain;
+mod help;
 mod input;
 mod plan;
+mod repositories;
 mod usage;
 
 use std::io::Write;

@@ -2,17 +2,15 @@
 
 use std::collections::BTreeSet;
 
-use serde_json::Value;
-
-use super::{ANNOTATIONS, Review};
+use super::nested;
+use super::review::{ANNOTATIONS, Level, Review};
+use super::spelling::{self, Key};
 use crate::commands::inventory::{Inventory, WorkloadEntry};
 use crate::model::annotation::{boolean, quote};
 use crate::model::json::items;
-use crate::model::{Annotation, AnnotationNames, Family, stamp};
+use crate::model::{Annotation, Family};
 
-const DOMAIN: &str = "reloader.stakater.com";
-/// Written by this controller or by Stakater's.
-const WRITTEN: [&str; 3] = [stamp::ANNOTATION, stamp::RECEIPT_ANNOTATION, "reloader.stakater.com/meta-info"];
+const LABELS: &str = "/metadata/labels";
 
 /// The namespace and key of each annotation that kustomize's `commonAnnotations` seems to have put on everything.
 pub type Blanket<'a> = BTreeSet<(&'a str, Annotation)>;
@@ -33,142 +31,96 @@ pub fn blanket(inventory: &Inventory) -> Blanket<'_> {
 }
 
 pub fn workload(review: &mut Review, entry: &WorkloadEntry) {
-    let (kind, template) = (entry.object.kind(), review.template.clone().unwrap_or_default());
+    let kind = entry.object.kind();
+    let template = review.template.clone().unwrap_or_default();
     for place in [ANNOTATIONS, &template] {
-        for (annotation, path) in spelling(review, place, true, entry.is_patch) {
+        for (annotation, path) in known_keys(review, place, Level::Finding, entry.is_patch) {
             let name = review.name(annotation);
-            let (own, here) = (&entry.object.at(ANNOTATIONS)[name], &entry.object.at(place)[name]);
+            let own = entry.object.annotation(name);
+            let here = entry.object.at(place)[name].as_str();
             if annotation.is_for_sources() {
                 let instead = match annotation {
                     Annotation::Match => format!("a workload takes {}", review.name(Annotation::Search)),
                     _ => format!("to opt out, set {}: \"false\"", review.name(Annotation::Auto)),
                 };
-                review.add(
-                    true,
-                    path,
-                    format!("{name}: belongs on a ConfigMap or Secret, not on this {kind}; {instead}"),
-                );
+                let message = format!("{name}: belongs on a ConfigMap or Secret, not on this {kind}; {instead}");
+                review.add(Level::Finding, path, message);
             } else if annotation == Annotation::PausedAt && entry.workload.family != Family::Deployment {
-                review.add(true, path, format!("{name}: is written by the controller, and only on a Deployment"));
-            } else if let Some((own, here)) = own.as_str().zip(here.as_str()).filter(|(own, here)| own != here) {
+                let message = format!("{name}: is written by the controller, and only on a Deployment");
+                review.add(Level::Finding, path, message);
+            } else if let (Some(own), Some(here)) = (own, here)
+                && own != here
+            {
                 let opts_out =
                     boolean(own) == Some(false) && boolean(here) == Some(true) && annotation != Annotation::Hold;
                 let message =
                     format!("{name}: {} on the pod template is overridden by the {kind}'s {}", quote(here), quote(own));
-                review.add(opts_out, path, message);
+                review.add(Level::finding_if(opts_out), path, message);
             }
         }
     }
-    let mut unread = vec!["/metadata/labels".into(), template.replace(ANNOTATIONS, "/metadata/labels")];
-    unread.extend((entry.workload.family == Family::CronJob).then(|| format!("/spec/jobTemplate{ANNOTATIONS}")));
-    for annotation in
-        Annotation::ALL.iter().filter(|it| !it.is_for_sources() && entry.workload.annotation(**it).is_none())
-    {
-        unread.iter().for_each(|place| misplaced(review, *annotation, place));
+    for (annotation, value) in &entry.workload.annotations {
+        if let Some(message) = spelling::other_namespace(*annotation, value) {
+            review.finding(*annotation, &message);
+        }
     }
 }
 
 /// Reviews a source, or an object that is neither source nor workload.
 pub fn other(review: &mut Review, is_source: bool, blanket: &Blanket) {
     let object = review.object;
-    let (kind, group) = (object.kind(), object.group());
+    let kind = object.kind();
     // A Pod or a ReplicaSet has its annotations from its owner, and any complaint is the owner's.
     let is_copy = !items(object.at("/metadata/ownerReferences")).is_empty();
     if is_copy && !is_source {
         return;
     }
-    let is_custom = group.contains('.') && !group.ends_with(".k8s.io");
-    for (annotation, path) in spelling(review, ANNOTATIONS, !is_custom, false) {
+    for (annotation, path) in known_keys(review, ANNOTATIONS, Level::finding_if(!object.is_custom()), false) {
         let name = review.name(annotation);
         let home = if annotation.is_for_sources() { "a ConfigMap or Secret" } else { "a workload" };
         if (is_source && annotation.is_for_sources()) || blanket.contains(&(object.namespace(), annotation)) {
             continue;
         }
-        if is_custom {
+        if object.is_custom() {
             let or = if annotation.is_for_sources() { "" } else { ", or --workload-kind names this kind" };
-            review.add(
-                false,
-                path,
-                format!("{name}: has no effect unless the {kind}'s operator copies it to {home}{or}"),
-            );
+            let message = format!("{name}: has no effect unless the {kind}'s operator copies it to {home}{or}");
+            review.add(Level::Note, path, message);
         } else {
-            review.add(!is_copy, path, format!("{name}: belongs on {home}, and has no effect on this {kind}"));
+            let message = format!("{name}: belongs on {home}, and has no effect on this {kind}");
+            review.add(Level::finding_if(!is_copy), path, message);
         }
     }
     // With a selector, such a label may well be meant.
     if is_source && review.inventory.settings.scope.source_selector.is_none() {
-        for annotation in [Annotation::Match, Annotation::Ignore] {
-            if object.at(ANNOTATIONS)[review.name(annotation)].is_null() {
-                misplaced(review, annotation, "/metadata/labels");
+        for name in [Annotation::Match, Annotation::Ignore].map(|annotation| review.name(annotation)) {
+            if object.at(ANNOTATIONS)[name].is_null() && !object.at(LABELS)[name].is_null() {
+                let message = format!("{name}: is not read from metadata.labels; move it to metadata.annotations");
+                review.add(Level::Finding, format!("{LABELS}/{name}"), message);
             }
         }
     }
+    nested::other(review);
 }
 
-fn misplaced(review: &mut Review, annotation: Annotation, place: &str) {
-    let name = review.name(annotation);
-    if !review.object.at(place)[name].is_null() {
-        let message =
-            format!("{name}: is not read from {}; move it to metadata.annotations", place[1..].replace('/', "."));
-        review.add(true, format!("{place}/{name}"), message);
-    }
-}
-
-/// Reviews the keys and the types at `place`, and gives the controller's annotations there, with their paths.
-/// `strict` makes the remarks findings. In a patch, null removes a key.
-fn spelling(review: &mut Review, place: &str, strict: bool, is_patch: bool) -> Vec<(Annotation, String)> {
-    let (names, mut known) = (&review.inventory.settings.names, Vec::new());
+/// Reviews the spelling and the types at `place`, and gives the controller's annotations there, with their paths.
+fn known_keys(review: &mut Review, place: &str, level: Level, is_patch: bool) -> Vec<(Annotation, String)> {
+    let names = &review.inventory.settings.names;
+    let mut known = Vec::new();
     for (key, value) in review.object.at(place).as_object().into_iter().flatten() {
         let path = format!("{place}/{key}");
-        if let Some(annotation) = Annotation::ALL.iter().find(|it| names.of(**it) == key) {
-            let flaw = match value {
-                Value::String(_) => None,
-                Value::Null if is_patch => continue,
-                Value::Null => Some("has no value".into()),
-                Value::Array(_) | Value::Object(_) => {
-                    Some("must be one string, with commas between its entries, or the API server refuses it".into())
+        match Key::read(key, names) {
+            // In a patch, null removes a key.
+            Some(Key::Known(_)) if is_patch && value.is_null() => {}
+            Some(Key::Known(annotation)) => {
+                if let Some(flaw) = spelling::wrong_type(value) {
+                    review.add(level, path.clone(), format!("{key}: {flaw}"));
                 }
-                _ => Some(format!(
-                    "an unquoted {value} is not a string, and the API server refuses it; write \"{value}\""
-                )),
-            };
-            if let Some(flaw) = flaw {
-                review.add(strict, path.clone(), format!("{key}: {flaw}"));
+                known.push((annotation, path));
             }
-            known.push((*annotation, path));
-        } else if let Some(renamed) = Annotation::ALL.iter().find(|it| it.default_name() == key) {
-            let message =
-                format!("{key}: has no effect, since --{} renames it to {}", renamed.flag(), names.of(*renamed));
-            review.add(false, path, message);
-        } else if let Some(hint) = misspelt(key, names) {
-            review.add(strict, path, format!("{}: unknown annotation{hint}", quote(key)));
+            Some(Key::Renamed(annotation)) => review.add(Level::Note, path, spelling::about_renamed(annotation, names)),
+            Some(Key::Misspelt(nearest)) => review.add(level, path, spelling::about_misspelt(key, nearest, names)),
+            None => {}
         }
     }
     known
-}
-
-/// If a key that is none of ours was meant to be one: what to add to the message.
-fn misspelt(key: &str, names: &AnnotationNames) -> Option<String> {
-    // No real key is longer, and the distance costs its length.
-    if key.len() > 320 || WRITTEN.contains(&key) {
-        return None;
-    }
-    let key = key.trim().to_lowercase();
-    let (prefix, word) = key.rsplit_once('/').unwrap_or(("", &key));
-    let is_stakaters = key.contains(DOMAIN) || (prefix.contains("stakater") && prefix.contains("reload"));
-    let is_ours = is_stakaters || matches!(prefix, "reloader" | "stakater.com");
-    let candidates = Annotation::ALL.iter().map(|annotation| names.of(*annotation)).filter_map(|name| {
-        let slack = (name.len() / 6).min(3);
-        if !is_ours && name.len().abs_diff(key.len()) > slack {
-            return None;
-        }
-        let distance = strsim::osa_distance(&key, &name.to_lowercase());
-        let same_word = is_ours && name.rsplit('/').next() == Some(word);
-        let is_close = distance <= slack || same_word || (is_stakaters && distance <= name.len() / 4);
-        is_close.then_some((distance > slack, !same_word, distance, name))
-    });
-    match candidates.min() {
-        Some((.., name)) => Some(format!("; did you mean {name}?")),
-        None => is_stakaters.then(String::new),
-    }
 }

@@ -1,9 +1,10 @@
 //! Annotations that can be read, but that cancel each other, match nothing or have nothing to act on.
 
-use super::Review;
+use super::review::{Level, Review};
 use crate::commands::inventory::{Presence, WorkloadEntry};
 use crate::commands::verdict;
 use crate::model::annotation::{boolean, quote};
+use crate::model::json::items;
 use crate::model::names::NameList;
 use crate::model::scope::is_subdomain;
 use crate::model::{Annotation, SourceId, SourceKind};
@@ -12,15 +13,18 @@ use crate::model::{Annotation, SourceId, SourceKind};
 const MAX_LISTED: usize = 10;
 
 pub fn workload(review: &mut Review, entry: &WorkloadEntry) {
-    let (inventory, policy) = (review.inventory, &entry.policy);
+    let inventory = review.inventory;
+    let policy = &entry.policy;
     let has = |annotation| entry.workload.annotation(annotation).is_some();
-    let Some(first) = policy.opt_ins().next().or(policy.is_opted_in().then_some(Annotation::Auto)) else {
-        return idle(review, entry);
+    let first = match (policy.is_opted_in(), policy.opt_ins().next()) {
+        (true, first) => first.unwrap_or(Annotation::Auto),
+        // Its opt-in is overridden, which is one of the policy's problems.
+        (false, Some(_)) => return,
+        (false, None) => return idle(review, entry),
     };
-    if !policy.is_opted_in() {
-        return;
-    }
-    if let Some(reason) = inventory.out_of_scope(entry).filter(|_| has(first)) {
+    if has(first)
+        && let Some(reason) = inventory.out_of_scope(entry)
+    {
         review.note(first, &format!("has no effect: {reason}"));
     }
     if inventory.lacks_labels(entry.object.namespace()) && has(first) {
@@ -35,6 +39,25 @@ pub fn workload(review: &mut Review, entry: &WorkloadEntry) {
     }
     if !entry.is_patch {
         references(review, entry);
+    }
+}
+
+/// Notes a watched workload whose pods count as ready from their first moment.
+pub fn readiness(review: &mut Review, entry: &WorkloadEntry) {
+    let inventory = review.inventory;
+    let template = &inventory.settings.kind(entry.workload.key.kind).template;
+    let pod = entry.object.at(&format!("{template}/spec"));
+    let containers = items(&pod["containers"]);
+    // A patch may leave the probe to its base, as it does the selector or the image.
+    let is_whole = entry.is_whole() && !containers.is_empty() && containers.iter().all(|it| it["image"].is_string());
+    let is_watched = entry.policy.is_opted_in() && inventory.out_of_scope(entry).is_none();
+    if !is_whole || !is_watched || entry.workload.family.is_batch() || verdict::concerned(inventory, entry).is_empty() {
+        return;
+    }
+    let mut all = containers.iter().chain(items(&pod["initContainers"]));
+    if !all.any(|container| container["readinessProbe"].is_object()) {
+        let message = "it has no readiness probe, so Kubernetes replaces all of its pods before any can fail";
+        review.add(Level::Note, String::new(), message.into());
     }
 }
 
@@ -88,8 +111,11 @@ fn overlaps(review: &mut Review, entry: &WorkloadEntry) {
 }
 
 fn lists(review: &mut Review, entry: &WorkloadEntry, kind: SourceKind) {
-    let (inventory, namespace, none) = (review.inventory, entry.object.namespace(), NameList::default());
-    let (named, excluded) = (entry.policy.named(kind).unwrap_or(&none), entry.policy.excluded(kind).unwrap_or(&none));
+    let inventory = review.inventory;
+    let namespace = entry.object.namespace();
+    let none = NameList::default();
+    let named = entry.policy.named(kind).unwrap_or(&none);
+    let excluded = entry.policy.excluded(kind).unwrap_or(&none);
     if let Some(names) = listing(named.names.iter().map(|name| &**name).filter(|name| excluded.names(name)).collect()) {
         review.finding(kind.reload(), &format!("{names}: overridden by {}", review.name(kind.exclude())));
     }
@@ -124,21 +150,24 @@ fn lists(review: &mut Review, entry: &WorkloadEntry, kind: SourceKind) {
         false => "the input",
     };
     // In files, a source that the pods use is taken to come from elsewhere, such as an ExternalSecret.
-    let known = || inventory.sources_in(namespace).chain(referenced().filter(|_| !inventory.live));
+    let elsewhere: Vec<&SourceId> = if inventory.live { Vec::new() } else { referenced().collect() };
+    let known = || inventory.sources_in(namespace).chain(elsewhere.iter().copied());
     let is_known = |name: &str| {
         let id = SourceId::new(kind, name);
         matches!(inventory.source(namespace, &id), Presence::Found(_))
             || (!inventory.live && entry.workload.reference(&id).is_some())
     };
     let names = named.names.iter().map(|name| &**name).filter(|name| !name.contains('.') && !is_known(name));
-    let patterns = named.patterns.iter().filter(|it| !known().any(|id| id.kind == kind && it.matches(&id.name)));
+    let patterns = named.patterns.iter().filter(|it| !it.text().contains('/'));
+    let patterns = patterns.filter(|it| !known().any(|id| id.kind == kind && it.matches(&id.name)));
     if let Some(names) = listing(names.chain(patterns.map(|pattern| pattern.text())).collect()) {
         review.note(kind.reload(), &format!("{names}: matches no {} in {place}", kind.name()));
     }
 }
 
 fn references(review: &mut Review, entry: &WorkloadEntry) {
-    let (inventory, references) = (review.inventory, entry.workload.references());
+    let inventory = review.inventory;
+    let references = entry.workload.references();
     if entry.workload.template.is_none() {
         if let Some((lender, first)) = entry.workload.lender.as_ref().zip(entry.policy.opt_ins().next()) {
             review.note(first, &format!("its workloadRef, Deployment {}, was not found", lender.name));
@@ -172,6 +201,8 @@ fn references(review: &mut Review, entry: &WorkloadEntry) {
 
 fn listing(names: Vec<&str>) -> Option<String> {
     let mut shown: Vec<String> = names.iter().take(MAX_LISTED).map(|name| quote(name)).collect();
-    shown.extend((names.len() > MAX_LISTED).then(|| format!("and {} more", names.len() - MAX_LISTED)));
+    if names.len() > MAX_LISTED {
+        shown.push(format!("and {} more", names.len() - MAX_LISTED));
+    }
     (!names.is_empty()).then(|| shown.join(", "))
 }

@@ -1,6 +1,6 @@
 //! Notes for someone who moves from Stakater Reloader: where the same annotation does something else here.
 
-use super::Review;
+use super::review::Review;
 use crate::commands::inventory::WorkloadEntry;
 use crate::model::annotation::quote;
 use crate::model::policy::Method;

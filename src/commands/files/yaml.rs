@@ -6,6 +6,7 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::fmt;
 
+use regex_lite::Regex;
 use serde::Deserialize;
 use serde::de::{DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_json::value::RawValue;
@@ -26,13 +27,16 @@ const MAX_NODES: usize = 4_000_000;
 /// The most documents in a file.
 const MAX_DOCUMENTS: usize = 100_000;
 
+/// A key with a longer path gets no line.
+const MAX_PATH_BYTES: usize = 512;
+
 /// Lines by the path of a key, such as `/items/3/metadata/annotations/reloader/hold`.
 pub type Lines = BTreeMap<String, u64>;
 
 /// One document of a file.
 pub struct Document {
     pub value: Value,
-    /// The lines of each object's fields, annotations and labels.
+    /// The lines of each object's fields, and of whatever may be or hold an annotation.
     pub lines: Lines,
 }
 
@@ -47,11 +51,38 @@ pub struct Broken {
 pub fn parse(bytes: &[u8]) -> Result<Vec<Document>, Broken> {
     // Each file that `cat` has joined may bring its own byte order mark.
     let text = decode(bytes).replace('\u{feff}', "");
-    yaml(&text).or_else(|broken| json_stream(&text).ok_or(broken))
+    yaml(&text).or_else(|broken| match json_stream(&text) {
+        Some(documents) => Ok(documents),
+        None => match from_kubectls_dialect(&text) {
+            Some(text) => yaml(&text),
+            None => Err(broken),
+        },
+    })
+}
+
+/// Rewrites what kubectl's YAML 1.1 parser takes and a strict one does not, and keeps every line where it is.
+fn from_kubectls_dialect(text: &str) -> Option<String> {
+    // What a text must contain, the pattern, and its replacement.
+    const REWRITES: [(&str, &str, &str); 4] = [
+        // An alias as a key: YAML 1.2 takes the colon for a part of its name.
+        ("*", r"(?m)(^\s*(?:- +)*|[{,]\s*)(\*[\w-]+):(\s|$)", "$1$2 :$3"),
+        ("!!timestamp", r"(\s)!!timestamp(\s)", "$1!!str$2"),
+        // A directive, with no `...` to end the document before it.
+        ("%YAML", r"(?m)^%YAML .*$", ""),
+        // A comment that touches a closing quote.
+        ("\"#", r##"(?m)^(\s*[^\s"#]+: +"[^"\n]*")#"##, "$1 #"),
+    ];
+    let mut rewritten = Cow::Borrowed(text);
+    for (sign, pattern, replacement) in REWRITES {
+        if text.contains(sign) {
+            rewritten = Regex::new(pattern).ok()?.replace_all(&rewritten, replacement).into_owned().into();
+        }
+    }
+    (rewritten != text).then(|| rewritten.into_owned())
 }
 
 /// As kubectl does: UTF-16 after its byte order mark, which PowerShell's `>` writes, and else lenient UTF-8.
-fn decode(bytes: &[u8]) -> Cow<'_, str> {
+pub fn decode(bytes: &[u8]) -> Cow<'_, str> {
     let unit = match bytes {
         [0xff, 0xfe, ..] => u16::from_le_bytes,
         [0xfe, 0xff, ..] => u16::from_be_bytes,
@@ -93,12 +124,15 @@ fn yaml(text: &str) -> Result<Vec<Document>, Broken> {
 /// JSON objects one after another, as `jq` prints them, which kubectl takes and YAML does not.
 fn json_stream(text: &str) -> Option<Vec<Document>> {
     let mut stream = serde_json::Deserializer::from_str(text).into_iter::<&RawValue>();
-    let (mut separated, mut copied, mut count) = (String::new(), 0, 0);
+    let mut separated = String::new();
+    let mut copied = 0;
+    let mut count = 0;
     while let Some(raw) = stream.next() {
         raw.ok().filter(|raw| raw.get().starts_with('{'))?;
         // As the entries of one list, they all keep their lines.
         separated.extend([&text[copied..stream.byte_offset()], ","]);
-        (copied, count) = (stream.byte_offset(), count + 1);
+        copied = stream.byte_offset();
+        count += 1;
     }
     (count > 1).then(|| yaml(&format!("[{separated}]")).ok())?
 }
@@ -145,12 +179,16 @@ struct Builder {
 }
 
 impl Builder {
-    /// Whether the keys of the map at this path are worth a line: it is an object, or its annotations or labels.
-    fn wants_lines(&self) -> bool {
-        let is_object = || self.path.split('/').all(|step| step == "items" || step.bytes().all(|b| b.is_ascii_digit()));
-        self.path.len() < 256
-            && (self.path.ends_with("/metadata/annotations") || self.path.ends_with("/metadata/labels") || is_object())
+    /// Whether the map at this path is an object, and not something inside one.
+    fn is_at_object(&self) -> bool {
+        self.path.split('/').all(|step| step == "items" || step.bytes().all(|b| b.is_ascii_digit()))
     }
+}
+
+/// Whether an entry may be an annotation, or name one in its text. A line for every key would double the memory.
+fn may_be_annotation(map: &str, key: &str, value: &Value) -> bool {
+    let has_sign = |text: &str| text.contains('/') || text.contains("reload");
+    map.ends_with("nnotations") || has_sign(key) || value.as_str().is_some_and(has_sign)
 }
 
 impl<'de> DeserializeSeed<'de> for &mut Builder {
@@ -193,7 +231,8 @@ impl<'de> Visitor<'de> for &mut Builder {
     }
 
     fn visit_seq<S: SeqAccess<'de>>(self, mut entries: S) -> Result<Value, S::Error> {
-        let (mut list, parent) = (Vec::new(), self.path.len());
+        let mut list = Vec::new();
+        let parent = self.path.len();
         loop {
             self.path += &format!("/{}", list.len());
             let entry = entries.next_element_seed(&mut *self)?;
@@ -204,17 +243,19 @@ impl<'de> Visitor<'de> for &mut Builder {
     }
 
     fn visit_map<M: MapAccess<'de>>(self, mut entries: M) -> Result<Value, M::Error> {
-        let (mut map, parent, wants_lines) = (Map::new(), self.path.len(), self.wants_lines());
-        loop {
-            let next = match wants_lines {
-                true => entries.next_key::<Spanned<String>>()?.map(|key| (key.value, Some(key.referenced.line()))),
-                false => entries.next_key::<String>()?.map(|key| (key, None)),
-            };
-            let Some((key, line)) = next else { return Ok(map.into()) };
+        let mut map = Map::new();
+        let parent = self.path.len();
+        let is_object = self.is_at_object();
+        while let Some(Spanned { value: key, referenced, .. }) = entries.next_key::<Spanned<String>>()? {
             self.path.extend(["/", &key]);
-            self.lines.extend(line.map(|line| (self.path.clone(), line)));
-            map.insert(key, entries.next_value_seed(&mut *self)?);
+            let value = entries.next_value_seed(&mut *self)?;
+            if self.path.len() < MAX_PATH_BYTES && (is_object || may_be_annotation(&self.path[..parent], &key, &value))
+            {
+                self.lines.insert(self.path.clone(), referenced.line());
+            }
             self.path.truncate(parent);
+            map.insert(key, value);
         }
+        Ok(map.into())
     }
 }

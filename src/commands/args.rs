@@ -1,0 +1,147 @@
+//! The subcommands and their arguments.
+
+use std::path::PathBuf;
+
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::{Arg, Args, Subcommand, ValueEnum};
+use glob::Pattern;
+
+use super::answer::Format;
+use super::target;
+
+/// A question about workloads and their sources, or a control over their reloads.
+#[derive(Subcommand)]
+pub enum Command {
+    /// Show which sources reload a workload, which do not, why, and how it is reloaded
+    #[command(after_help = examples(&["explain deploy/web -n shop", "explain deploy/web -k overlays/prod"]))]
+    Explain(Explain),
+    /// Show what a change of a ConfigMap or Secret would restart
+    #[command(after_help = examples(&["plan secret/db -n shop", "plan cm/settings -f manifests -o wide"]))]
+    Plan(Plan),
+    /// Find mistakes in annotations; exits 1 if there are any
+    #[command(after_help = examples(&["check -A", "check -f . --exclude 'vendor/*' -o github"]))]
+    #[command(mut_arg("output", formats(&["table", "wide", "json", "github"])))]
+    Check(Input),
+    /// Show which reloads are pending, since when, and what they wait for
+    #[command(after_help = examples(&["status", "status -n shop -o json"]))]
+    Status(Status),
+    /// Print the completion script for a shell
+    #[command(after_help = examples(&["completions bash > ~/.local/share/bash-completion/completions/reloader"]))]
+    Completions(Completions),
+}
+
+fn examples(lines: &[&str]) -> String {
+    lines.iter().fold("Examples:".into(), |text, line| format!("{text}\n  reloader {line}"))
+}
+
+/// Makes `-o` take these formats.
+fn formats(names: &'static [&'static str]) -> impl FnOnce(Arg) -> Arg {
+    move |arg| arg.value_parser(PossibleValuesParser::new(names).try_map(|name| Format::from_str(&name, true)))
+}
+
+/// The arguments of `explain`.
+#[derive(Args)]
+pub struct Explain {
+    /// The workload, such as deploy/web
+    #[arg(value_name = "KIND/NAME")]
+    pub(super) target: String,
+    #[arg(hide = true)]
+    pub(super) name: Option<String>,
+    #[command(flatten)]
+    pub(super) input: Input,
+}
+
+/// The arguments of `plan`.
+#[derive(Args)]
+pub struct Plan {
+    /// The source, such as secret/db or cm/settings
+    #[arg(value_name = "KIND/NAME")]
+    pub(super) target: String,
+    #[arg(hide = true)]
+    pub(super) name: Option<String>,
+    #[command(flatten)]
+    pub(super) input: Input,
+}
+
+/// The arguments of `status`.
+#[derive(Args)]
+pub struct Status {
+    #[command(flatten)]
+    pub(super) view: View,
+    /// Read the ledger's Secrets from a file, as `kubectl get -o yaml` prints them
+    #[arg(short, long, value_name = "PATH")]
+    pub(super) filename: Vec<PathBuf>,
+    #[arg(short = 'R', long, hide = true)]
+    recursive: bool,
+}
+
+/// The arguments of `completions`.
+#[derive(Args)]
+pub struct Completions {
+    /// The shell that will read it
+    #[arg(ignore_case = true)]
+    pub(super) shell: clap_complete::Shell,
+}
+
+/// What to read, and how to print the answer.
+#[derive(Args)]
+pub struct Input {
+    #[command(flatten)]
+    pub(super) view: View,
+    /// Read manifests in place of a cluster: a file, a folder, or - for stdin
+    #[arg(short, long, value_name = "PATH")]
+    pub(super) filename: Vec<PathBuf>,
+    /// Read what a folder's kustomization gives
+    #[arg(short, long, value_name = "DIR")]
+    pub(super) kustomize: Vec<PathBuf>,
+    /// In the folders of -f, skip what matches
+    #[arg(long, value_name = "GLOB", requires = "filename")]
+    pub(super) exclude: Vec<Pattern>,
+    /// Accepted for kubectl's sake: folders are always read with their subfolders
+    #[arg(short = 'R', long, hide = true)]
+    recursive: bool,
+}
+
+impl Input {
+    pub(super) fn is_live(&self) -> bool {
+        self.filename.is_empty() && self.kustomize.is_empty()
+    }
+}
+
+/// Which namespaces a question is about, and the form of its answer.
+#[derive(Args)]
+#[command(mut_arg("output", formats(&["table", "wide", "json"])))]
+pub(super) struct View {
+    #[command(flatten)]
+    pub access: Access,
+    /// Look in every namespace
+    #[arg(short = 'A', long)]
+    pub all_namespaces: bool,
+    /// The form of the answer
+    #[arg(short, long, value_name = "FORMAT", default_value = "table", hide_default_value = true, ignore_case = true)]
+    pub output: Format,
+}
+
+impl View {
+    /// The one namespace that was asked for. As in kubectl, `-A` wins.
+    pub fn only(&self) -> Option<&str> {
+        if self.all_namespaces { None } else { self.access.namespace.as_deref() }
+    }
+}
+
+/// Where in a cluster to look, and as whom.
+#[derive(Args)]
+pub(super) struct Access {
+    /// The namespace; by default the context's
+    #[arg(short, long, value_name = "NAME", value_parser = target::namespace)]
+    pub namespace: Option<String>,
+    /// Act as this user or service account
+    #[arg(long = "as", value_name = "USER")]
+    pub user: Option<String>,
+    /// And as a member of this group
+    #[arg(long = "as-group", value_name = "GROUP", requires = "user")]
+    pub groups: Vec<String>,
+    /// Where the controller runs, if it is not found
+    #[arg(long, value_name = "NAME", value_parser = target::namespace)]
+    pub controller_namespace: Option<String>,
+}

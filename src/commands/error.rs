@@ -1,0 +1,70 @@
+//! Why a command gives no answer, or only part of one.
+
+use std::io;
+
+use crate::cluster::{ApiError, ConnectError};
+use crate::model::Unreadable;
+use crate::model::annotation::quote;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("expected one KIND/NAME, such as {example}")]
+    NoTarget { example: &'static str },
+    #[error("{} is not an object's name", quote(.0))]
+    BadName(String),
+    #[error("{0} is a source: try `plan {0}`")]
+    IsSource(String),
+    #[error("{} is not a kind of workload: expected {known}, or one that --workload-kind names", quote(.word))]
+    NotWorkload { word: String, known: String },
+    #[error(
+        "{} is not a kind of source: expected configmap, secret or secretproviderclass; for a workload, try `explain`",
+        quote(.0)
+    )]
+    NotSource(String),
+    #[error("{what} was not found in {place}")]
+    NotFound { what: String, place: String },
+    #[error("{what} was not found in that namespace, but in {namespaces}")]
+    Elsewhere { what: String, namespaces: String },
+    #[error("there is a {what} in each of {namespaces}: choose with -n")]
+    Ambiguous { what: String, namespaces: String },
+
+    #[error("{path}: {cause}")]
+    File { path: String, cause: io::Error },
+    #[error("{0}: there is no .yaml, .yml or .json file in it")]
+    EmptyFolder(String),
+    #[error("{file}:{line}: {cause} (line {line}, column {column})")]
+    Syntax { file: String, line: u64, column: u64, cause: String },
+    #[error("{file}: {cause}")]
+    Yaml { file: String, cause: String },
+    #[error("{0}:1: expected Kubernetes objects, found plain text")]
+    Prose(String),
+    #[error("{place}: {kind}: {cause}")]
+    Object { place: String, kind: String, cause: Unreadable },
+    #[error("-k needs kustomize or kubectl, and neither is on the PATH")]
+    NoKustomize,
+    #[error("`{command}` failed: {message}")]
+    Kustomize { command: String, message: String },
+
+    #[error("{0}; to read manifests instead, give -f")]
+    NoClusterNorFiles(ConnectError),
+    #[error("cannot {action}: {cause}")]
+    Api { action: String, cause: ApiError },
+    #[error("you may not list {kinds} in {place} (forbidden)")]
+    Forbidden { kinds: String, place: String },
+    #[error("the shard {name}: {cause}")]
+    Shard { name: String, cause: crate::ledger::format::Distrust },
+    #[error("the input has no ledger: no Secret of type {}", crate::ledger::SECRET_TYPE)]
+    NoLedger,
+    #[error("cannot read the ledger: {0}; nor may you list events, which would stand in for it")]
+    NoState(ApiError),
+
+    #[error("cannot print: {0}")]
+    Print(io::Error),
+}
+
+impl Error {
+    /// For `map_err`. The action completes "cannot".
+    pub fn api(action: impl Into<String>) -> impl FnOnce(ApiError) -> Self {
+        |cause| Self::Api { action: action.into(), cause }
+    }
+}

@@ -1,0 +1,94 @@
+//! An API object of any kind, from a file or from a cluster.
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+
+use super::files::place::Place;
+use super::target::group;
+use crate::model::json::text;
+
+/// It holds a copy of the object, and so of a Secret's data.
+const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+
+pub struct Object {
+    /// All of it but a Secret's data.
+    pub json: Value,
+    pub place: Option<Place>,
+    api_version: Box<str>,
+    kind: Box<str>,
+    namespace: Box<str>,
+    name: Box<str>,
+}
+
+impl Object {
+    pub fn new(mut json: Value, place: Option<Place>) -> Self {
+        if let Some(copy) = json.pointer_mut("/metadata/annotations").and_then(|all| all.get_mut(LAST_APPLIED)) {
+            *copy = "".into();
+        }
+        if json["kind"] == "Secret"
+            && let Some(fields) = json.as_object_mut()
+        {
+            fields.retain(|field, _| matches!(field.as_str(), "apiVersion" | "kind" | "metadata" | "type"));
+        }
+        Self {
+            api_version: text(&json["apiVersion"]).into(),
+            kind: text(&json["kind"]).into(),
+            namespace: text(&json["metadata"]["namespace"]).into(),
+            name: text(&json["metadata"]["name"]).into(),
+            json,
+            place,
+        }
+    }
+
+    pub fn kind(&self) -> &str {
+        &self.kind
+    }
+
+    pub fn group(&self) -> &str {
+        group(&self.api_version)
+    }
+
+    pub fn namespace(&self) -> &str {
+        &self.namespace
+    }
+
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Whether it is of this kind, in any version of the group. A patch may leave its `apiVersion` out.
+    pub fn is(&self, kind: &str, api_version: &str) -> bool {
+        let has_old_group = self.group() == "extensions" && api_version == "apps/v1";
+        self.kind() == kind && (self.api_version.is_empty() || has_old_group || self.group() == group(api_version))
+    }
+
+    /// Whether a CustomResourceDefinition or a tool defines its kind.
+    pub fn is_custom(&self) -> bool {
+        let group = self.group();
+        group.contains('.') && (!group.ends_with(".k8s.io") || group.starts_with("kustomize."))
+    }
+
+    pub fn annotation(&self, key: &str) -> Option<&str> {
+        self.json["metadata"]["annotations"][key].as_str()
+    }
+
+    pub fn label(&self, key: &str) -> Option<&str> {
+        self.json["metadata"]["labels"][key].as_str()
+    }
+
+    pub fn labels(&self) -> BTreeMap<String, String> {
+        let all = self.at("/metadata/labels").as_object().into_iter().flatten();
+        all.map(|(key, value)| (key.clone(), value.as_str().map_or_else(|| value.to_string(), Into::into))).collect()
+    }
+
+    /// Whether `kubectl apply` has written it.
+    pub fn was_applied(&self) -> bool {
+        self.annotation(LAST_APPLIED).is_some()
+    }
+
+    /// The value at a JSON pointer, or null.
+    pub fn at(&self, pointer: &str) -> &Value {
+        self.json.pointer(pointer).unwrap_or(&Value::Null)
+    }
+}
