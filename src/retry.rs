@@ -49,6 +49,15 @@ impl Backoff {
         delay
     }
 
+    /// The next delay, under a lower limit for this once. It keeps its jitter.
+    pub fn next_delay_within(&mut self, limit: Duration) -> Duration {
+        let mut delay = self.next_delay();
+        while delay > limit {
+            delay /= 2;
+        }
+        delay
+    }
+
     /// Sleeps for the next delay.
     pub async fn wait(&mut self) {
         sleep(self.next_delay()).await;

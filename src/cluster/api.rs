@@ -1,6 +1,7 @@
 //! A thin client: one request, with a timeout, no retry, and a body that only we parse.
 
 use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -11,6 +12,7 @@ use kube::config::{KubeConfigOptions, Kubeconfig};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
+use tokio::sync::Notify;
 use tokio::time::timeout;
 
 use super::ApiError;
@@ -62,6 +64,14 @@ pub struct Api {
     plurals: Arc<Mutex<BTreeMap<Arc<str>, String>>>,
     metrics: Option<Arc<Metrics>>,
     guard: Option<LeaseGuard>,
+    /// Wakes the watches that wait out an outage.
+    reachability: Arc<Reachability>,
+}
+
+#[derive(Default)]
+struct Reachability {
+    unreachable: AtomicBool,
+    answered_again: Notify,
 }
 
 impl Api {
@@ -109,7 +119,7 @@ impl Api {
         let host = kube.cluster_url.authority().map_or("", |authority| authority.as_str()).into();
         let client =
             super::client(kube).map_err(|error| ConnectError(format!("the kubeconfig cannot be used: {error}")))?;
-        Ok(Self { client, host, plurals: Arc::default(), metrics: None, guard: None })
+        Ok(Self { client, host, plurals: Arc::default(), metrics: None, guard: None, reachability: Arc::default() })
     }
 
     pub(crate) fn counted(self, metrics: Arc<Metrics>) -> Self {
@@ -123,6 +133,11 @@ impl Api {
 
     pub(crate) fn may_write(&self) -> bool {
         self.guard.as_ref().is_none_or(LeaseGuard::is_held)
+    }
+
+    /// Resolves when a call succeeds after one that got no answer.
+    pub(super) async fn answered_again(&self) {
+        self.reachability.answered_again.notified().await;
     }
 
     /// The underlying client.
@@ -160,7 +175,7 @@ impl Api {
         let discovery = self.get(&format!("/apis/{}", kind.api_version)).await?;
         let of_kind = discovery["resources"].as_array().into_iter().flatten().filter(|it| it["kind"] == *kind.name);
         let plural = of_kind.filter_map(|it| it["name"].as_str()).find(|name| !name.contains('/'));
-        let plural = plural.ok_or_else(|| ApiError::from(Status { code: 404, ..Status::default() }))?;
+        let plural = plural.ok_or_else(|| ApiError::from(Status::of(404)))?;
         self.plurals.lock().unwrap_or_else(PoisonError::into_inner).insert(kind.qualified.clone(), plural.to_owned());
         Ok(Self::path(&kind.api_version, plural, namespace))
     }
@@ -248,8 +263,11 @@ impl Api {
         if let Some(metrics) = &self.metrics {
             metrics.request(&method, &self.host, sent.as_ref().ok().map(Response::status), began.elapsed());
         }
-        let response = sent?;
+        let response = sent.inspect_err(|_| self.reachability.unreachable.store(true, Ordering::Relaxed))?;
         if response.status().is_success() {
+            if self.reachability.unreachable.swap(false, Ordering::Relaxed) {
+                self.reachability.answered_again.notify_waiters();
+            }
             return Ok(Ok(response));
         }
 

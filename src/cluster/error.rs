@@ -49,6 +49,13 @@ pub(super) struct Status {
     pub details: Option<Details>,
 }
 
+impl Status {
+    /// A status that we stand in for the server's.
+    pub fn of(code: u16) -> Self {
+        Self { code, ..Self::default() }
+    }
+}
+
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]
 pub(super) struct Details {

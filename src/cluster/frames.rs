@@ -7,7 +7,7 @@ use http_body_util::BodyExt;
 use kube::client::Body;
 use tokio::time::timeout;
 
-use super::ApiError;
+use super::error::ApiError;
 
 /// An object is at most 1.5 MiB in etcd, and JSON's escapes can make that six times longer.
 const MAX_OBJECT_BYTES: usize = 32 << 20;
@@ -31,32 +31,41 @@ struct Splitter {
 impl Splitter {
     /// Takes bytes up to the end of the next object. Returns how many, and whether one has ended.
     fn feed(&mut self, bytes: &[u8]) -> (usize, bool) {
-        let (mut at, mut start) = (0, 0);
+        // The bytes from `start` to `at` have been looked at, and are yet to be kept.
+        let mut start = 0;
+        let mut at = 0;
         while let Some(&byte) = bytes.get(at) {
+            // Most bytes are in strings, where only a quote or a backslash matters.
             if self.in_string {
                 if !std::mem::take(&mut self.escaped) {
                     at += memchr::memchr2(b'"', b'\\', &bytes[at..]).unwrap_or(bytes.len() - at - 1);
-                    (self.in_string, self.escaped) = (bytes[at] != b'"', bytes[at] == b'\\');
+                    self.in_string = bytes[at] != b'"';
+                    self.escaped = bytes[at] == b'\\';
                 }
                 at += 1;
                 continue;
             }
+            // Outside strings, brackets say where an object starts and ends.
             match byte {
                 b'"' => self.in_string = true,
                 b'{' if self.depth == self.level && (self.level == 0 || self.in_array) => {
                     self.keep(&bytes[start..at]);
-                    (start, self.in_object, self.depth) = (at, true, self.depth + 1);
+                    start = at;
+                    self.in_object = true;
+                    self.depth += 1;
                 }
                 b'{' | b'[' => {
                     self.depth += 1;
-                    self.in_array = if self.depth == self.level { byte == b'[' } else { self.in_array };
+                    if self.depth == self.level {
+                        self.in_array = byte == b'[';
+                    }
                 }
                 b'}' | b']' => {
                     self.depth = self.depth.saturating_sub(1);
                     if self.in_object && self.depth == self.level {
                         self.keep(&bytes[start..=at]);
                         self.in_object = false;
-                        self.keep(b"0");
+                        self.keep(b"{}");
                         return (at + 1, true);
                     }
                 }
@@ -123,7 +132,7 @@ impl Frames {
         &self.splitter.object
     }
 
-    /// The response, with a 0 in place of each object.
+    /// The response, with `{}` in place of each object.
     pub fn envelope(&self) -> &[u8] {
         &self.splitter.envelope
     }

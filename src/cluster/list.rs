@@ -2,8 +2,9 @@
 
 use http::Request;
 use http::header::ACCEPT;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ListMeta;
 use kube::client::Body;
-use serde_json::Value;
+use serde::Deserialize;
 
 use super::api::{CALL_TIMEOUT, date};
 use super::frames::Frames;
@@ -12,9 +13,12 @@ use crate::model::Time;
 
 /// We never hold a page, but the API server does.
 const PAGE_BYTES: usize = 4 << 20;
-const FIRST_PAGE: usize = 50;
-const PAGE_ITEMS: (usize, usize) = (10, 500);
-const METADATA_ONLY: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
+const FIRST_PAGE_ITEMS: usize = 50;
+const MIN_PAGE_ITEMS: usize = 10;
+const MAX_PAGE_ITEMS: usize = 500;
+const JSON: &str = "application/json";
+const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
+const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
 
 /// Which objects of a collection to ask for.
 #[derive(Clone, Debug, Default)]
@@ -28,13 +32,68 @@ pub struct Query {
 }
 
 impl Query {
-    pub(super) fn request(&self, path: &str, more: &[(&str, &str)]) -> http::Result<Request<Body>> {
-        let selectors = [("labelSelector", &*self.labels), ("fieldSelector", &*self.fields)];
-        let pairs = selectors.iter().chain(more).filter(|(_, value)| !value.is_empty());
-        let query = form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs).finish();
-        let accept = if self.metadata_only { METADATA_ONLY } else { "application/json" };
-        Request::get(format!("{path}?{query}")).header(ACCEPT, accept).body(Body::empty())
+    /// The media type to ask a list for.
+    pub(super) fn list_type(&self) -> &'static str {
+        if self.metadata_only { METADATA_LIST } else { JSON }
     }
+
+    /// The media type to ask a watch for.
+    pub(super) fn watch_type(&self) -> &'static str {
+        if self.metadata_only { METADATA } else { JSON }
+    }
+
+    fn request(&self, path: &str, limit: usize, token: &str) -> http::Result<Request<Body>> {
+        let limit = limit.to_string();
+        let pairs = [
+            ("labelSelector", &*self.labels),
+            ("fieldSelector", &*self.fields),
+            ("limit", &limit),
+            ("continue", token),
+        ];
+        let pairs = pairs.iter().filter(|(_, value)| !value.is_empty());
+        let query = form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs).finish();
+        Request::get(format!("{path}?{query}")).header(ACCEPT, self.list_type()).body(Body::empty())
+    }
+}
+
+/// Sizes each page by the objects of the one before.
+#[derive(Default)]
+pub(super) struct PageSize {
+    items: usize,
+    bytes: usize,
+}
+
+impl PageSize {
+    pub fn count(&mut self, object: &[u8]) {
+        self.items += 1;
+        self.bytes += object.len();
+    }
+
+    /// The limit for the next page, whose objects are then counted afresh.
+    pub fn next_limit(&mut self) -> usize {
+        let Self { items, bytes } = std::mem::take(self);
+        let fitting = PAGE_BYTES.saturating_mul(items).checked_div(bytes);
+        fitting.unwrap_or(FIRST_PAGE_ITEMS).clamp(MIN_PAGE_ITEMS, MAX_PAGE_ITEMS)
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Envelope {
+    metadata: ListMeta,
+}
+
+/// The metadata of a page that has been read to its end.
+fn metadata(page: &Frames) -> Result<ListMeta, ApiError> {
+    Ok(serde_json::from_slice::<Envelope>(page.envelope())?.metadata)
+}
+
+/// The resourceVersion that a collection has reached, by the smallest consistent list.
+pub(super) async fn current_version(api: &Api, path: &str) -> Result<String, ApiError> {
+    let request = Query { metadata_only: true, ..Query::default() }.request(path, 1, "")?;
+    let mut page = Frames::of_list(api.open(request).await?.into_body(), CALL_TIMEOUT);
+    while page.advance().await? {}
+    Ok(metadata(&page)?.resource_version.unwrap_or_default())
 }
 
 /// A list that is being read.
@@ -45,9 +104,7 @@ pub struct List<'a> {
     page: Option<Frames>,
     /// The token for the next page: empty for the first, `None` after the last.
     next: Option<String>,
-    limit: usize,
-    /// The items and the bytes of this page so far.
-    read: (usize, usize),
+    page_size: PageSize,
     /// The resourceVersion to watch from, once the list has ended.
     pub resource_version: String,
     /// The server's time when it answered for the first page.
@@ -57,15 +114,13 @@ pub struct List<'a> {
 impl<'a> List<'a> {
     /// Asks for nothing until [`next`](Self::next).
     pub fn new(api: &'a Api, path: &'a str, query: &'a Query) -> Self {
-        let next = Some(String::new());
         Self {
             api,
             path,
             query,
             page: None,
-            next,
-            limit: FIRST_PAGE,
-            read: (0, 0),
+            next: Some(String::new()),
+            page_size: PageSize::default(),
             resource_version: String::new(),
             date: None,
         }
@@ -74,25 +129,24 @@ impl<'a> List<'a> {
     /// The JSON of the next item. Items of built-in kinds have no `kind` or `apiVersion`.
     pub async fn next(&mut self) -> Result<Option<&[u8]>, ApiError> {
         loop {
+            // Between pages, ask for the next one, if there is one.
             let Some(page) = &mut self.page else {
                 let Some(token) = self.next.take() else { return Ok(None) };
-                let request =
-                    self.query.request(self.path, &[("limit", &self.limit.to_string()), ("continue", &token)]);
-                let response = self.api.open(request?).await?;
+                let request = self.query.request(self.path, self.page_size.next_limit(), &token)?;
+                let response = self.api.open(request).await?;
                 self.date.get_or_insert(date(&response));
                 self.page = Some(Frames::of_list(response.into_body(), CALL_TIMEOUT));
                 continue;
             };
             if page.advance().await? {
-                self.read = (self.read.0 + 1, self.read.1 + page.object().len());
+                self.page_size.count(page.object());
                 return Ok(self.page.as_ref().map(Frames::object));
             }
-            let envelope: Value = serde_json::from_slice(page.envelope())?;
-            let field = |name: &str| envelope["metadata"][name].as_str().filter(|it| !it.is_empty()).map(str::to_owned);
-            (self.next, self.resource_version) = (field("continue"), field("resourceVersion").unwrap_or_default());
-            let (items, bytes) = std::mem::take(&mut self.read);
-            self.limit =
-                (PAGE_BYTES * items).checked_div(bytes).unwrap_or(self.limit).clamp(PAGE_ITEMS.0, PAGE_ITEMS.1);
+
+            // The page has ended, and its metadata says whether the list has.
+            let metadata = metadata(page)?;
+            self.next = metadata.continue_.filter(|token| !token.is_empty());
+            self.resource_version = metadata.resource_version.unwrap_or_default();
             self.page = None;
         }
     }

@@ -16,7 +16,7 @@ use super::calls::Caller;
 use super::leader::Role;
 use super::report::Reporter;
 use crate::clock;
-use crate::cluster::{Watcher, describe_feed};
+use crate::cluster::{Informers, describe_watch};
 use crate::engine::{self, Command, Engine, Feed, Input};
 use crate::host::Message;
 use crate::ledger::{Ledger, format};
@@ -39,7 +39,7 @@ pub(super) struct EventLoop {
     pub engine: Engine,
     pub settings: Arc<Settings>,
     pub metrics: Arc<Metrics>,
-    pub watcher: Watcher,
+    pub informers: Informers,
     pub caller: Caller,
     pub admissions: Admissions,
     pub reporter: Reporter,
@@ -114,7 +114,7 @@ impl EventLoop {
     }
 
     fn start_feed(&mut self, feed: Feed) {
-        if let Some(old) = self.feeds.insert(feed.clone(), tokio::spawn(self.watcher.clone().run(feed))) {
+        if let Some(old) = self.feeds.insert(feed.clone(), tokio::spawn(self.informers.clone().run(feed))) {
             old.abort();
         }
     }
@@ -133,7 +133,7 @@ impl EventLoop {
     }
 
     fn awaited(&self, role: Role) -> Vec<String> {
-        let lists = self.engine.unsynced().map(|feed| format!("the list of {}", describe_feed(feed, &self.settings)));
+        let lists = self.engine.unsynced().map(|feed| format!("the list of {}", describe_watch(feed, &self.settings)));
         let last = match role {
             Role::Starting => Some("a first try at the Lease"),
             Role::Standby => None,

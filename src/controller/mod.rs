@@ -20,7 +20,7 @@ use self::calls::Caller;
 use self::event_loop::{Channels, EventLoop};
 use self::leader::Role;
 use self::report::Reporter;
-use crate::cluster::{Api, ConnectError, Election, Watcher};
+use crate::cluster::{Api, ConnectError, Election, Informers};
 use crate::config::{Address, Config, process_environment};
 use crate::engine::Engine;
 use crate::host::{Gate, Host};
@@ -110,7 +110,7 @@ pub async fn run(config: Config, module: Option<Module>, shutdown: CancellationT
     let webhook = config.webhook_url.clone().map(|url| Endpoint::new(url, None));
     let mut event_loop = EventLoop {
         engine: Engine::new(settings.clone()),
-        watcher: Watcher::new(api.clone(), settings.clone(), metrics.clone(), input.clone()),
+        informers: Informers::new(api.clone(), settings.clone(), metrics.clone(), input.clone()),
         caller: Caller::new(writer, settings.clone(), webhook, input.clone()),
         admissions: Admissions::new(settings.clone()),
         reporter,

@@ -1,4 +1,6 @@
 //! The log: one line for each message, as text or JSON, on standard error.
+//!
+//! A message is whole in itself. Its fields repeat parts of it for machines, and only JSON has them.
 
 use std::fmt;
 
@@ -70,7 +72,6 @@ fn render(format: LogFormat, time: &str, level: &str, message: &str, mut fields:
     for c in message.chars() {
         if c.is_control() { line.extend(c.escape_default()) } else { line.push(c) }
     }
-    line.extend(fields.iter().map(|(key, value)| format!(" {key}={value}")));
     line + "\n"
 }
 

@@ -1,0 +1,255 @@
+//! Follows one resource for the engine: passes on slim records, and reports the watch's health.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::Deserialize;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
+use tokio::time::sleep;
+use tracing::{debug, info, warn};
+
+use super::api::Api;
+use super::error::ApiError;
+use super::resources::{self, Presence, describe_watch};
+use super::watch::{FAILURES_BELIEVED, POLL_INTERVAL, Step, Watch, WatchError};
+use crate::clock;
+use crate::engine::{Feed, FeedEvent, Input, Object, Trouble};
+use crate::model::{Settings, Time};
+use crate::observe::Metrics;
+use crate::retry::Backoff;
+
+const CONCURRENT_LISTS: usize = 4;
+/// How often a kind that the cluster lacks is looked for, if it was asked for and if it was not.
+const EXPECTED_INTERVAL: Duration = Duration::from_secs(5);
+const DETECTED_INTERVAL: Duration = Duration::from_secs(60);
+
+/// What all informers share.
+#[derive(Clone)]
+pub(crate) struct Informers {
+    api: Api,
+    settings: Arc<Settings>,
+    metrics: Arc<Metrics>,
+    inputs: mpsc::Sender<Input>,
+    lists: Arc<Semaphore>,
+}
+
+impl Informers {
+    pub fn new(api: Api, settings: Arc<Settings>, metrics: Arc<Metrics>, inputs: mpsc::Sender<Input>) -> Self {
+        Self { api, settings, metrics, inputs, lists: Arc::new(Semaphore::new(CONCURRENT_LISTS)) }
+    }
+
+    /// Follows one resource, for ever.
+    pub async fn run(self, feed: Feed) -> Infallible {
+        let mut informer = Informer {
+            name: describe_watch(&feed, &self.settings).into(),
+            presence: resources::presence(feed.resource, &self.settings),
+            shared: self,
+            feed,
+            current_at: Time::default(),
+            listing: None,
+            logged: None,
+        };
+        informer.set_healthy(false);
+        loop {
+            if let Some(path) = informer.discover().await {
+                informer.follow(path).await;
+            }
+            sleep(if informer.presence == Presence::Detected { DETECTED_INTERVAL } else { EXPECTED_INTERVAL }).await;
+        }
+    }
+
+    async fn list_turn(&self) -> Option<OwnedSemaphorePermit> {
+        self.lists.clone().acquire_owned().await.ok()
+    }
+
+    /// One object that cannot be read is skipped, and stops no other.
+    fn read(&self, feed: &Feed, json: &[u8]) -> Option<Object> {
+        let error = match resources::read(feed.resource, json, &self.settings) {
+            Ok(object) => return Some(object),
+            Err(error) => error,
+        };
+        let Identity { namespace, name } =
+            serde_json::from_slice(json).map(|it: Named| it.metadata).unwrap_or_default();
+        warn!(
+            namespace,
+            name,
+            "Skipping {namespace}/{name} among the {}: {error}",
+            describe_watch(feed, &self.settings)
+        );
+        self.metrics.error("unreadable_object");
+        None
+    }
+}
+
+#[derive(Deserialize)]
+struct Named {
+    metadata: Identity,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Identity {
+    namespace: String,
+    name: String,
+}
+
+/// A list that is under way.
+struct Listing {
+    began: Time,
+    _turn: Option<OwnedSemaphorePermit>,
+}
+
+struct Informer {
+    shared: Informers,
+    feed: Feed,
+    name: Box<str>,
+    presence: Presence,
+    /// The last time at which nothing had been missed.
+    current_at: Time,
+    listing: Option<Listing>,
+    /// The trouble that was last logged, so that each is said once.
+    logged: Option<String>,
+}
+
+impl Informer {
+    /// The path of the collection, or `None` if the cluster lacks the kind.
+    async fn discover(&mut self) -> Option<String> {
+        let mut backoff = Backoff::up_to(Duration::from_secs(10));
+        for failures in 1..=u32::MAX {
+            let turn = self.shared.list_turn().await;
+            let error = match resources::path(&self.shared.api, &self.feed, &self.shared.settings).await {
+                Ok(path) => return Some(path),
+                Err(error) => error,
+            };
+            drop(turn);
+            if self.list_failed(&error, failures >= FAILURES_BELIEVED).await == Trouble::Absent {
+                break;
+            }
+            backoff.wait().await;
+        }
+        None
+    }
+
+    /// Returns if the cluster turns out to lack the kind.
+    async fn follow(&mut self, path: String) {
+        let shared = self.shared.clone();
+        let feed = self.feed.clone();
+        let query = resources::query(&feed, &shared.settings);
+        let mut watch = Watch::new(shared.api.clone(), path, query, move |json| shared.read(&feed, json));
+        loop {
+            match watch.next_step().await {
+                Ok(step) => self.pass_on(step).await,
+                Err(WatchError::List(error)) => {
+                    if self.list_failed(&error, watch.keeps_failing()).await == Trouble::Absent {
+                        return;
+                    }
+                }
+                Err(WatchError::Watch(error)) => self.watch_failed(&error, watch.keeps_failing()),
+                Err(WatchError::Polling(error)) => self.log_once(format!(
+                    "Cannot watch {}, so they are listed every {} s; the right to watch them would make reloads of new workloads prompt: {error}",
+                    self.name,
+                    POLL_INTERVAL.as_secs()
+                )),
+            }
+        }
+    }
+
+    async fn pass_on(&mut self, step: Step<Option<Object>>) {
+        let event = match step {
+            Step::ListStarted => {
+                let turn = self.shared.list_turn().await;
+                let at = clock::now();
+                self.listing = Some(Listing { began: at, _turn: turn });
+                Some(FeedEvent::ListStarted { at, blind_since: self.current_at })
+            }
+            Step::Listed(object) => object.map(FeedEvent::Listed),
+            Step::ListEnded => {
+                debug!("Listed the {}", self.name);
+                self.current_at = self.listing.take().map_or(self.current_at, |listing| listing.began);
+                self.set_healthy(true);
+                Some(FeedEvent::ListEnded)
+            }
+            Step::Watching => {
+                self.set_healthy(true);
+                if self.logged.take().is_some() {
+                    info!("Watching {} again", self.name);
+                }
+                None
+            }
+            Step::Added(object) => self.count("add", object).map(FeedEvent::Applied),
+            Step::Modified(object) => self.count("update", object).map(FeedEvent::Applied),
+            Step::Deleted(object) => self.count("delete", object).map(FeedEvent::Deleted),
+            Step::UpToDate => {
+                self.current_at = clock::now();
+                None
+            }
+        };
+        if let Some(event) = event {
+            self.send(event).await;
+        }
+    }
+
+    /// Notes an event of the watch, and hands its object back.
+    fn count(&mut self, verb: &str, object: Option<Object>) -> Option<Object> {
+        self.current_at = clock::now();
+        self.shared.metrics.event(verb, &self.metric_name().unwrap_or_default(), object.is_some());
+        object
+    }
+
+    async fn list_failed(&mut self, error: &ApiError, keeps_failing: bool) -> Trouble {
+        self.listing = None;
+        let trouble = match (self.presence, error.code()) {
+            (Presence::Expected, Some(404)) | (Presence::Detected, Some(403 | 404)) => Trouble::Absent,
+            _ if keeps_failing => Trouble::Lasting,
+            _ => Trouble::Passing,
+        };
+        self.send(FeedEvent::Failed(trouble)).await;
+        self.set_healthy(trouble == Trouble::Absent);
+        if trouble != Trouble::Absent {
+            self.shared.metrics.error("watch");
+        }
+
+        let name = &self.name;
+        match trouble {
+            Trouble::Absent if error.is_not_found() && self.presence == Presence::Detected => {}
+            Trouble::Absent if error.is_not_found() => {
+                self.log_once(format!("The cluster has no CRD for {name}; it is picked up when it appears"));
+            }
+            Trouble::Absent | Trouble::Lasting => self.log_once(format!("Cannot list {name}: {error}")),
+            Trouble::Passing => debug!("Cannot list {name}: {error}"),
+        }
+        trouble
+    }
+
+    fn watch_failed(&mut self, error: &ApiError, keeps_failing: bool) {
+        self.shared.metrics.error("watch");
+        if keeps_failing {
+            self.set_healthy(false);
+            self.log_once(format!("Cannot watch {}: {error}", self.name));
+        } else {
+            debug!("The watch of {} broke: {error}", self.name);
+        }
+    }
+
+    async fn send(&self, event: FeedEvent) {
+        self.shared.inputs.send(Input::Feed(self.feed.clone(), event)).await.ok();
+    }
+
+    fn metric_name(&self) -> Option<String> {
+        resources::metric_name(&self.shared.api, self.feed.resource, &self.shared.settings)
+    }
+
+    fn set_healthy(&self, healthy: bool) {
+        if let Some(resource) = self.metric_name() {
+            self.shared.metrics.watch_health(&resource, self.feed.namespace.as_deref(), healthy);
+        }
+    }
+
+    fn log_once(&mut self, trouble: String) {
+        if self.logged.as_ref() != Some(&trouble) {
+            warn!(namespace = self.feed.namespace.as_deref(), "{trouble}");
+            self.logged = Some(trouble);
+        }
+    }
+}

@@ -1,0 +1,112 @@
+//! Where each resource that the engine follows is found, what is asked for, and what is kept of it.
+
+use serde_json::Value;
+
+use super::api::Api;
+use super::error::ApiError;
+use super::list::Query;
+use crate::engine::{Feed, Object, Resource};
+use crate::model::csi::Mount;
+use crate::model::source::HELM_RELEASE;
+use crate::model::{Family, Settings, Source, SourceKind, Unreadable, Workload};
+
+/// The `type` of the ledger's Secrets, which every watch leaves out.
+pub(crate) const LEDGER_TYPE: &str = "reloader/ledger";
+
+/// The path of the collection. For a kind that may be absent this asks discovery.
+pub(super) async fn path(api: &Api, feed: &Feed, settings: &Settings) -> Result<String, ApiError> {
+    let namespace = feed.namespace.as_deref();
+    let api_version = match feed.resource {
+        Resource::Workload(kind) => return api.collection(settings.kind(kind), namespace).await,
+        Resource::Namespaces => "v1",
+        Resource::Source(kind) => kind.api_version(),
+        Resource::Mounts => SourceKind::SecretProviderClass.api_version(),
+    };
+    Ok(Api::path(api_version, plural(feed.resource, settings), namespace))
+}
+
+/// The name in metrics. A custom kind has none until discovery has given its plural.
+pub(super) fn metric_name(api: &Api, resource: Resource, settings: &Settings) -> Option<String> {
+    match resource {
+        Resource::Workload(kind) if settings.kind(kind).family == Family::Custom => api.discovered(settings.kind(kind)),
+        other => Some(plural(other, settings).into()),
+    }
+}
+
+/// Whether every cluster serves a resource.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Presence {
+    Always,
+    /// It was asked for, but its CRD may come later.
+    Expected,
+    /// It is followed if the cluster has it and the rights are there.
+    Detected,
+}
+
+pub(super) fn presence(resource: Resource, settings: &Settings) -> Presence {
+    match resource {
+        Resource::Workload(kind) if settings.kind(kind).detected => Presence::Detected,
+        Resource::Workload(kind) if !settings.kind(kind).family.is_built_in() => Presence::Expected,
+        Resource::Mounts | Resource::Source(SourceKind::SecretProviderClass) => Presence::Expected,
+        _ => Presence::Always,
+    }
+}
+
+fn plural(resource: Resource, settings: &Settings) -> &str {
+    match resource {
+        Resource::Namespaces => "namespaces",
+        Resource::Source(kind) => kind.plural(),
+        Resource::Mounts => "secretproviderclasspodstatuses",
+        // Only discovery knows a custom kind's plural, and a guess would end up in someone's RBAC.
+        Resource::Workload(kind) if settings.kind(kind).family == Family::Custom => &settings.kind(kind).qualified,
+        Resource::Workload(kind) => &settings.kind(kind).plural,
+    }
+}
+
+/// `secrets in namespace shop`
+pub(crate) fn describe_watch(feed: &Feed, settings: &Settings) -> String {
+    match &feed.namespace {
+        Some(namespace) => format!("{} in namespace {namespace}", plural(feed.resource, settings)),
+        None => plural(feed.resource, settings).into(),
+    }
+}
+
+pub(super) fn query(feed: &Feed, settings: &Settings) -> Query {
+    let scope = &settings.scope;
+    let mut fields = Vec::new();
+    if feed.namespace.is_none() && feed.resource != Resource::Namespaces {
+        fields.extend(scope.ignored.iter().map(|name| format!("metadata.namespace!={name}")));
+    }
+    if feed.resource == Resource::Source(SourceKind::Secret) {
+        fields.push(format!("type!={}", LEDGER_TYPE));
+        if !scope.helm_secrets {
+            fields.push(format!("type!={HELM_RELEASE}"));
+        }
+    }
+    let labels = match feed.resource {
+        Resource::Namespaces => scope.namespace_selector.as_ref(),
+        // Under the server's filter a change of labels looks like a creation or a deletion. Where those
+        // count, and for a class, whose data is elsewhere, every object is fetched and we filter.
+        Resource::Source(SourceKind::ConfigMap | SourceKind::Secret) if !settings.on_create && !settings.on_delete => {
+            scope.source_selector.as_ref()
+        }
+        _ => None,
+    };
+    Query {
+        labels: labels.map(ToString::to_string).unwrap_or_default(),
+        fields: fields.join(","),
+        metadata_only: false,
+    }
+}
+
+pub(super) fn read(resource: Resource, json: &[u8], settings: &Settings) -> Result<Object, Unreadable> {
+    let value = || serde_json::from_slice::<Value>(json);
+    Ok(match resource {
+        Resource::Namespaces => {
+            Object::Namespace(value()?["metadata"]["name"].as_str().ok_or(Unreadable::Nameless)?.into())
+        }
+        Resource::Source(kind) => Object::Source(Source::read(kind, json, settings)?),
+        Resource::Mounts => Object::Mount(Mount::read(&value()?)?),
+        Resource::Workload(kind) => Object::Workload(Box::new(Workload::read(kind, &value()?, settings)?)),
+    })
+}

@@ -1,0 +1,264 @@
+//! The service under kube-runtime's watcher, which reduces each object as it arrives and hands the watcher a stub.
+//!
+//! By itself the watcher holds a page of a list whole, several times over, and resumes a watch from any version.
+
+use std::borrow::Cow;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures::{StreamExt, stream};
+use http::header::ACCEPT;
+use http::{Request, Response, Uri};
+use http_body_util::combinators::UnsyncBoxBody;
+use http_body_util::{BodyExt, StreamBody};
+use hyper::body::Frame;
+use kube::client::Body;
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use tokio::time::{Instant, sleep_until, timeout};
+
+use super::stub::{Meaning, Stub};
+use crate::cluster::api::{Api, CALL_TIMEOUT};
+use crate::cluster::error::{ApiError, Status};
+use crate::cluster::frames::Frames;
+use crate::cluster::list::{PageSize, Query, current_version};
+
+/// The server ends a watch after this long. So a connection that is silent for a little longer is dead.
+pub(super) const WATCH_TIMEOUT: Duration = Duration::from_secs(35);
+/// Shorter than the watcher's own margin of 5 s, after which it would reconnect without a word.
+const WATCH_PATIENCE: Duration = WATCH_TIMEOUT.saturating_add(Duration::from_secs(4));
+const VERSION_CHECK_TIMEOUT: Duration = Duration::from_secs(10);
+/// A server or a proxy that ends every watch at once must not be asked in a tight loop.
+const BETWEEN_WATCHES: Duration = Duration::from_millis(500);
+
+/// Takes the JSON of each object that a stub will stand for.
+pub(super) type Reduce = Box<dyn Fn(&[u8]) + Send + Sync>;
+
+/// What the watcher is told of a failure. The cause waits in the layer, since the watcher would wrap or swallow it.
+#[derive(Debug, thiserror::Error)]
+#[error("the request failed")]
+struct Failed;
+
+type Stubs = UnsyncBoxBody<Bytes, Failed>;
+
+/// Whether the server's history is still the one that our resourceVersion belongs to.
+///
+/// After a restore of etcd it is not, but the server accepts a watch from a version in its future, and stays silent.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Continuity {
+    /// The list has just ended, or the last watch ran for its full time.
+    Unbroken,
+    /// The last watch ended early, as when a load balancer closes a connection.
+    Doubtful,
+    /// The server has been out of reach. A restored etcd may have passed our version by now, so no comparison helps.
+    Lost,
+}
+
+impl Continuity {
+    /// Whether a watch may resume from our version, given the server's.
+    fn allows_resuming(self, ours: &str, servers: &str) -> bool {
+        match (self, ours.parse::<u64>(), servers.parse::<u64>()) {
+            (Self::Unbroken, ..) => true,
+            (Self::Doubtful, Ok(ours), Ok(servers)) => ours <= servers,
+            _ => false,
+        }
+    }
+}
+
+struct State {
+    page_size: PageSize,
+    continuity: Continuity,
+    next_watch: Instant,
+    failure: Option<ApiError>,
+}
+
+pub(super) struct Layer {
+    pub api: Api,
+    pub path: String,
+    pub query: Query,
+    reduce: Reduce,
+    state: Mutex<State>,
+}
+
+impl Layer {
+    pub fn new(api: Api, path: String, query: Query, reduce: Reduce) -> Arc<Self> {
+        let state = State {
+            page_size: PageSize::default(),
+            continuity: Continuity::Unbroken,
+            next_watch: Instant::now(),
+            failure: None,
+        };
+        Arc::new(Self { api, path, query, reduce, state: Mutex::new(state) })
+    }
+
+    /// A client for one watcher.
+    pub fn client(self: Arc<Self>) -> kube::Client {
+        kube::Client::new(tower::service_fn(move |request| self.clone().serve(request)), "")
+    }
+
+    /// The cause of the watcher's latest error, if it lay here.
+    pub fn take_failure(&self) -> Option<ApiError> {
+        self.state().failure.take()
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn fail(&self, cause: ApiError) -> Failed {
+        self.state().failure = Some(cause);
+        Failed
+    }
+
+    async fn serve(self: Arc<Self>, request: Request<Body>) -> Result<Response<Stubs>, Failed> {
+        let uri = request.into_parts().0.uri;
+        // Our lists are consistent, so only a watch names a version.
+        let mut parameters = form_urlencoded::parse(uri.query().unwrap_or_default().as_bytes());
+        let stubs = match parameters.find(|(name, _)| name == "resourceVersion") {
+            Some((_, version)) => self.clone().watch(&uri, version.into_owned()).await,
+            None => self.list_page(&uri).await,
+        };
+        stubs.map(Response::new).map_err(|cause| self.fail(cause))
+    }
+
+    async fn list_page(&self, uri: &Uri) -> Result<Stubs, ApiError> {
+        let uri = format!("{uri}&limit={}", self.state().page_size.next_limit());
+        let request = Request::get(uri).header(ACCEPT, self.query.list_type()).body(Body::empty())?;
+        let mut frames = Frames::of_list(self.api.open(request).await?.into_body(), CALL_TIMEOUT);
+        while frames.advance().await? {
+            self.state().page_size.count(frames.object());
+            (self.reduce)(frames.object());
+        }
+        self.state().continuity = Continuity::Unbroken;
+        let page = Bytes::copy_from_slice(frames.envelope());
+        Ok(http_body_util::Full::new(page).map_err(|never| match never {}).boxed_unsync())
+    }
+
+    async fn watch(self: Arc<Self>, uri: &Uri, version: String) -> Result<Stubs, ApiError> {
+        let not_before = self.state().next_watch;
+        sleep_until(not_before).await;
+        self.state().next_watch = Instant::now() + BETWEEN_WATCHES;
+        self.check_continuity(&version).await?;
+
+        // Until this watch has run for its full time, whatever ends it casts doubt.
+        self.state().continuity = Continuity::Doubtful;
+        let due = Instant::now() + WATCH_TIMEOUT;
+        let request = Request::get(uri).header(ACCEPT, self.query.watch_type()).body(Body::empty())?;
+        let frames = Frames::of_watch(self.api.open(request).await?.into_body(), WATCH_PATIENCE);
+
+        let opened = Stub::watch_event(Meaning::Opened, &version);
+        let events = stream::try_unfold(OpenWatch { layer: self, frames: Some(frames), version, due }, OpenWatch::step);
+        let lines = stream::iter([Ok(opened)]).chain(events);
+        Ok(StreamBody::new(lines.map(|line| line.map(|line| Frame::data(line.into())))).boxed_unsync())
+    }
+
+    /// Fails with 410 Gone, which brings a new list, unless it is safe to resume from `version`.
+    async fn check_continuity(&self, version: &str) -> Result<(), ApiError> {
+        let continuity = self.state().continuity;
+        if continuity == Continuity::Unbroken {
+            return Ok(());
+        }
+        let answer = timeout(VERSION_CHECK_TIMEOUT, current_version(&self.api, &self.path)).await;
+        match answer.unwrap_or(Err(ApiError::timeout(VERSION_CHECK_TIMEOUT))) {
+            Ok(servers) if continuity.allows_resuming(version, &servers) => Ok(()),
+            Ok(_) => Err(Status::of(410).into()),
+            Err(error) => {
+                if error.code().is_none_or(|code| code >= 500) {
+                    self.state().continuity = Continuity::Lost;
+                }
+                Err(error)
+            }
+        }
+    }
+}
+
+/// The response to one watch request.
+struct OpenWatch {
+    layer: Arc<Layer>,
+    /// `None` once it has ended.
+    frames: Option<Frames>,
+    version: String,
+    /// When the server is to end it.
+    due: Instant,
+}
+
+#[derive(Deserialize)]
+struct WatchEvent<'a> {
+    #[serde(borrow)]
+    r#type: Cow<'a, str>,
+    object: &'a RawValue,
+}
+
+#[derive(Deserialize)]
+struct Versioned {
+    metadata: Version,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Version {
+    resource_version: String,
+}
+
+impl OpenWatch {
+    async fn step(mut self) -> Result<Option<(String, Self)>, Failed> {
+        let meaning = self.next_event().await.map_err(|cause| self.layer.fail(cause))?;
+        Ok(meaning.map(|meaning| (Stub::watch_event(meaning, &self.version), self)))
+    }
+
+    async fn next_event(&mut self) -> Result<Option<Meaning>, ApiError> {
+        let Some(frames) = &mut self.frames else { return Ok(None) };
+        if !frames.advance().await? {
+            return Ok(self.end());
+        }
+        let event: WatchEvent = serde_json::from_slice(frames.object())?;
+        let json = event.object.get().as_bytes();
+        let meaning = match &*event.r#type {
+            "ADDED" => Meaning::Added,
+            "MODIFIED" => Meaning::Modified,
+            "DELETED" => Meaning::Deleted,
+            "BOOKMARK" => Meaning::UpToDate,
+            _ => return Err(serde_json::from_slice::<Status>(json)?.into()),
+        };
+        if !matches!(meaning, Meaning::UpToDate) {
+            (self.layer.reduce)(json);
+        }
+        // One object without a version must not cost a new list.
+        if let Ok(Versioned { metadata }) = serde_json::from_slice(json)
+            && !metadata.resource_version.is_empty()
+        {
+            self.version = metadata.resource_version;
+        }
+        Ok(Some(meaning))
+    }
+
+    /// An end that comes on time shows that one server has been there throughout.
+    fn end(&mut self) -> Option<Meaning> {
+        self.frames = None;
+        let margin = Duration::from_secs(5);
+        if !(self.due - margin..self.due + margin).contains(&Instant::now()) {
+            return None;
+        }
+        self.layer.state().continuity = Continuity::Unbroken;
+        Some(Meaning::UpToDate)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Continuity::{Doubtful, Lost};
+
+    #[test]
+    fn a_broken_watch_resumes_only_from_a_version_that_the_server_has_reached() {
+        for (continuity, ours, servers, resumes) in [
+            (Doubtful, "100", "100", true),
+            (Doubtful, "99", "100", true),
+            (Doubtful, "100", "99", false),
+            (Doubtful, "opaque", "opaque", false),
+            (Lost, "99", "100", false),
+        ] {
+            assert_eq!(continuity.allows_resuming(ours, servers), resumes, "{continuity:?} {ours} {servers}");
+        }
+    }
+}
