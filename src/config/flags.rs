@@ -205,7 +205,7 @@ pub(super) struct LeaseFlags {
 #[command(next_help_heading = "Outputs")]
 pub(super) struct OutputFlags {
     /// POST each change here, in place of reloading
-    #[arg(long, value_name = "URL")]
+    #[arg(long, env = "RELOADER_WEBHOOK_URL", hide_env_values = true, value_name = "URL")]
     pub webhook_url: Option<String>,
     /// Send a message after each reload
     #[arg(long, env = "ALERT_ON_RELOAD", hide_env_values = true, switch = false)]

@@ -1,5 +1,6 @@
 //! Flags and environment, validated once.
 
+mod error;
 mod flags;
 mod scope;
 mod values;
@@ -8,31 +9,16 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use error::BadFlag;
+use error::Cause;
 pub use flags::Flags;
 use flags::{LeaseFlags, OutputFlags};
 use reqwest::Url;
-pub use values::{Address, LogFormat, LogLevel};
+pub use values::{Address, Environment, LogFormat, LogLevel};
 
 use crate::model::Settings;
 pub use crate::model::scope::Scope;
 use crate::model::settings::Defaults;
-
-/// Looks up an environment variable. An empty one is unset.
-pub type Environment<'a> = &'a dyn Fn(&str) -> Option<String>;
-
-/// A flag or a variable whose value cannot be used.
-#[derive(Debug, thiserror::Error)]
-#[error("invalid value for {flag}: {cause}")]
-pub struct BadFlag {
-    flag: &'static str,
-    cause: String,
-}
-
-impl BadFlag {
-    fn new(flag: &'static str, cause: impl Into<String>) -> Self {
-        Self { flag, cause: cause.into() }
-    }
-}
 
 /// Everything that the process was told. It has no `Debug`, since its URLs are credentials.
 #[derive(Clone)]
@@ -117,7 +103,7 @@ impl Config {
     pub fn new(flags: Flags, env: Environment) -> Result<Self, BadFlag> {
         let Flags { reloads, safety, scope, process, lease, outputs, renames } = flags;
         let mut notes = Vec::new();
-        let webhook_url = url("--webhook-url", outputs.webhook_url.as_deref())?;
+        let webhook_url = url("--webhook-url or RELOADER_WEBHOOK_URL", outputs.webhook_url.as_deref())?;
         let settings = Settings {
             names: renames.0,
             scope: scope::scope(&scope, env, &mut notes)?,
@@ -143,7 +129,7 @@ impl Config {
             webhook: webhook_url.is_some(),
         };
         if settings.rollout_timeout.is_zero() {
-            return Err(BadFlag::new("--rollout-timeout", "every rollout would fail at once"));
+            return Err(BadFlag::new("--rollout-timeout", Cause::ZeroTimeout));
         }
         let alerts = alerts(&outputs, env, &mut notes)?;
         let idle = [
@@ -169,17 +155,22 @@ impl Config {
 
         let deployment = env("RELOADER_DEPLOYMENT_NAME").map(|name| values::object_name(&name)).transpose();
         let deployment = deployment.map_err(|cause| BadFlag::new("RELOADER_DEPLOYMENT_NAME", cause))?;
-        let health_addr = process.health_addr.filter(|address| *address != process.metrics_addr);
-        let addresses = [("--metrics-addr", Some(process.metrics_addr)), ("--health-addr", health_addr)];
+        let mut addresses = vec![("--metrics-addr", process.metrics_addr.clone())];
+        if let Some(address) = process.health_addr
+            && address != process.metrics_addr
+        {
+            addresses.push(("--health-addr", address));
+        }
+        let lease = election(lease, env)?;
         Ok(Self {
-            lease: election(lease, env)?.filter(|_| !settings.dry_run),
+            lease: if settings.dry_run { None } else { lease },
             settings: Arc::new(settings),
             kubeconfig: process.kubeconfig,
             context: process.context,
             namespace: env("RELOADER_NAMESPACE").or_else(|| env("POD_NAMESPACE")),
             pod_name: env("POD_NAME"),
             install_name: process.install_name.or(deployment),
-            addresses: addresses.into_iter().filter_map(|(flag, address)| Some((flag, address?))).collect(),
+            addresses,
             log_format: process.log_format,
             log_level: process.log_level,
             count_by_namespace: env("METRICS_COUNT_BY_NAMESPACE").is_some_and(|it| it.eq_ignore_ascii_case("enabled")),
@@ -210,17 +201,11 @@ fn election(flags: LeaseFlags, env: Environment) -> Result<Option<LeaseConfig>, 
         release: flags.leader_election_release_on_cancel,
     };
     if lease.duration > Duration::from_secs(24 * 3600) {
-        Err(BadFlag::new("--leader-election-lease-duration", "it is limited to 24h"))
+        Err(BadFlag::new("--leader-election-lease-duration", Cause::LongLease))
     } else if lease.renew_deadline >= lease.duration {
-        Err(BadFlag::new(
-            "--leader-election-renew-deadline",
-            "it must be shorter than --leader-election-lease-duration",
-        ))
+        Err(BadFlag::new("--leader-election-renew-deadline", Cause::LateRenewal))
     } else if lease.retry_period.is_zero() || lease.retry_period >= lease.renew_deadline {
-        Err(BadFlag::new(
-            "--leader-election-retry-period",
-            "it must lie between 0 and --leader-election-renew-deadline",
-        ))
+        Err(BadFlag::new("--leader-election-retry-period", Cause::RetryPeriod))
     } else {
         Ok(flags.enable_ha.then_some(lease))
     }
@@ -229,7 +214,9 @@ fn election(flags: LeaseFlags, env: Environment) -> Result<Option<LeaseConfig>, 
 fn alerts(flags: &OutputFlags, env: Environment, notes: &mut Vec<String>) -> Result<Option<AlertConfig>, BadFlag> {
     let address = flags.alert_webhook_url.as_deref().filter(|url| !url.trim().is_empty());
     if !flags.alert_on_reload {
-        notes.extend(address.map(|_| "ALERT_WEBHOOK_URL does nothing without ALERT_ON_RELOAD=true".into()));
+        if address.is_some() {
+            notes.push("ALERT_WEBHOOK_URL does nothing without ALERT_ON_RELOAD=true".into());
+        }
         return Ok(None);
     }
     let Some(address) = url("--alert-webhook-url or ALERT_WEBHOOK_URL", address)? else {
@@ -257,5 +244,5 @@ fn alerts(flags: &OutputFlags, env: Environment, notes: &mut Vec<String>) -> Res
 fn url(flag: &'static str, text: Option<&str>) -> Result<Option<Url>, BadFlag> {
     let Some(text) = text.map(crate::model::scope::unquote).filter(|text| !text.is_empty()) else { return Ok(None) };
     let url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-    url.map(Some).ok_or_else(|| BadFlag::new(flag, "expected an http or https URL"))
+    url.map(Some).ok_or_else(|| BadFlag::new(flag, Cause::NotUrl))
 }

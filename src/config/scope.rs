@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 
 use kube::core::Selector;
 
+use super::error::{BadFlag, Cause};
 use super::flags::ScopeFlags;
-use super::values::list;
-use super::{BadFlag, Environment};
+use super::values::{Environment, list};
 use crate::model::scope::{Scope, is_subdomain, parse_selector};
 use crate::model::{Family, Kind, SourceKind};
 
@@ -16,7 +16,8 @@ pub(super) fn scope(flags: &ScopeFlags, env: Environment, notes: &mut Vec<String
         namespaces = names("KUBERNETES_NAMESPACE", env("KUBERNETES_NAMESPACE").as_slice())?;
     }
     let mut namespace_selector = selector("--namespace-selector", &flags.namespace_selector)?;
-    if !namespaces.is_empty() && namespace_selector.take().is_some() {
+    if !namespaces.is_empty() && namespace_selector.is_some() {
+        namespace_selector = None;
         notes.push("--namespace-selector does nothing here: the namespaces to watch are given by name".into());
     }
     let scope = Scope {
@@ -27,7 +28,7 @@ pub(super) fn scope(flags: &ScopeFlags, env: Environment, notes: &mut Vec<String
         helm_secrets: flags.watch_helm_secrets,
     };
     if !scope.namespaces.is_empty() && !scope.namespaces.iter().any(|name| scope.admits_name(name)) {
-        return Err(BadFlag::new("--namespaces-to-ignore", "it leaves no namespace to watch"));
+        return Err(BadFlag::new("--namespaces-to-ignore", Cause::NoNamespaceLeft));
     }
     Ok(scope)
 }
@@ -35,13 +36,13 @@ pub(super) fn scope(flags: &ScopeFlags, env: Environment, notes: &mut Vec<String
 fn names(flag: &'static str, values: &[String]) -> Result<Vec<String>, BadFlag> {
     let names: BTreeSet<&str> = list(values).collect();
     match names.iter().find(|name| !is_subdomain(name) || name.contains('.')) {
-        Some(bad) => Err(BadFlag::new(flag, format!("{bad:?} is not a namespace's name"))),
+        Some(bad) => Err(BadFlag::new(flag, Cause::NotNamespace((*bad).into()))),
         None => Ok(names.into_iter().map(Into::into).collect()),
     }
 }
 
 fn selector(flag: &'static str, values: &[String]) -> Result<Option<Selector>, BadFlag> {
-    let selector = parse_selector(&values.join(",")).map_err(|cause| BadFlag::new(flag, cause))?;
+    let selector = parse_selector(&values.join(",")).map_err(|cause| BadFlag::new(flag, Cause::NotSelector(cause)))?;
     Ok((!selector.selects_all()).then_some(selector))
 }
 
@@ -51,13 +52,15 @@ pub(super) fn source_kinds(flags: &ScopeFlags) -> Result<Vec<SourceKind>, BadFla
     let mut kinds = both.to_vec();
     for entry in list(&flags.resources_to_ignore) {
         let ignored = both.into_iter().find(|kind| kind.plural().eq_ignore_ascii_case(entry));
-        let ignored = ignored.ok_or_else(|| bad(format!("expected configmaps or secrets, found {entry:?}")))?;
+        let ignored = ignored.ok_or_else(|| bad(Cause::NotSourceKind(entry.into())))?;
         kinds.retain(|kind| *kind != ignored);
     }
     if kinds.is_empty() {
-        return Err(bad("it takes configmaps or secrets, not both".into()));
+        return Err(bad(Cause::NoSourceKindLeft));
     }
-    kinds.extend(flags.enable_csi_integration.then_some(SourceKind::SecretProviderClass));
+    if flags.enable_csi_integration {
+        kinds.push(SourceKind::SecretProviderClass);
+    }
     Ok(kinds)
 }
 
@@ -72,8 +75,8 @@ pub(super) fn workload_kinds(flags: &ScopeFlags) -> Result<Vec<Kind>, BadFlag> {
     };
     let mut kinds: Vec<Kind> = Kind::known().filter_map(wanted).collect();
     for entry in list(&flags.workload_kind) {
-        let kind: Kind =
-            entry.parse().map_err(|cause| BadFlag::new("--workload-kind", format!("{entry:?}: {cause}")))?;
+        let bad = |expected| BadFlag::new("--workload-kind", Cause::NotKind { entry: entry.into(), expected });
+        let kind: Kind = entry.parse().map_err(bad)?;
         kinds.retain(|other| other.qualified != kind.qualified);
         kinds.push(kind);
     }
@@ -81,8 +84,7 @@ pub(super) fn workload_kinds(flags: &ScopeFlags) -> Result<Vec<Kind>, BadFlag> {
     for entry in list(&flags.ignored_workload_types) {
         let named = |kind: &Kind| kind.plural.eq_ignore_ascii_case(entry);
         if !all.iter().any(named) {
-            let cause = format!("{entry:?} is not the plural of a workload kind, such as jobs or cronjobs");
-            return Err(BadFlag::new("--ignored-workload-types", cause));
+            return Err(BadFlag::new("--ignored-workload-types", Cause::NotPlural(entry.into())));
         }
         kinds.retain(|kind| !named(kind));
     }

@@ -5,24 +5,29 @@ use std::str::FromStr;
 
 use tracing::level_filters::LevelFilter;
 
+use super::error::Cause;
 use crate::model::annotation;
 use crate::model::scope::{is_qualified_name, is_subdomain, unquote};
 
-/// Charts render an unset value as an empty one, which is false.
-pub(super) fn boolean(text: &str) -> Result<bool, &'static str> {
-    let text = unquote(text);
-    annotation::boolean(text).or(text.is_empty().then_some(false)).ok_or("expected true or false")
+/// Looks up an environment variable. An empty one is unset.
+pub type Environment<'a> = &'a dyn Fn(&str) -> Option<String>;
+
+pub(super) fn boolean(text: &str) -> Result<bool, Cause> {
+    match unquote(text) {
+        // Charts render an unset value as an empty one.
+        "" => Ok(false),
+        text => annotation::boolean(text).ok_or(Cause::NotBoolean),
+    }
 }
 
-pub(super) fn annotation_name(text: &str) -> Result<String, &'static str> {
+pub(super) fn annotation_name(text: &str) -> Result<String, Cause> {
     let name = unquote(text);
-    is_qualified_name(name).then(|| name.into()).ok_or("expected an annotation key such as example.com/reload")
+    if is_qualified_name(name) { Ok(name.into()) } else { Err(Cause::NotAnnotationKey) }
 }
 
-pub(super) fn object_name(text: &str) -> Result<String, &'static str> {
+pub(super) fn object_name(text: &str) -> Result<String, Cause> {
     // Room is left for the suffix of a ledger's shard.
-    let fits = is_subdomain(text) && text.len() <= 240;
-    fits.then(|| text.into()).ok_or("expected a name of lower-case letters, digits, dashes and dots")
+    if is_subdomain(text) && text.len() <= 240 { Ok(text.into()) } else { Err(Cause::NotObjectName) }
 }
 
 /// The entries of a flag that takes commas and repeats.
@@ -35,12 +40,12 @@ pub(super) fn list(values: &[String]) -> impl Iterator<Item = &str> {
 pub(super) struct Tristate(pub Option<bool>);
 
 impl FromStr for Tristate {
-    type Err = &'static str;
+    type Err = Cause;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         match unquote(text).to_ascii_lowercase().as_str() {
             "" | "auto" => Ok(Self(None)),
-            other => boolean(other).map(|on| Self(Some(on))).map_err(|_| "expected true, false or auto"),
+            other => boolean(other).map(|on| Self(Some(on))).map_err(|_| Cause::NotTristate),
         }
     }
 }

@@ -11,12 +11,29 @@ use jiff::civil::Date;
 use jiff::tz::TimeZone;
 use jiff::{Timestamp, ToSpan};
 
-use super::Time;
 use super::annotation::quote;
+use super::time::Time;
 
 const MAX_RANGES: usize = 64;
 const DAY: u16 = 24 * 60;
 const DAYS: [&str; 7] = ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"];
+
+/// Why a window cannot be read. Each holds the text at fault.
+#[derive(Debug, thiserror::Error)]
+enum WindowError<'a> {
+    #[error("expected 1 to {MAX_RANGES} of `[days] HH:MM-HH:MM [zone]`, separated by `;`")]
+    Count,
+    #[error("expected `[days] HH:MM-HH:MM [zone]`, found {}", quote(.0))]
+    Shape(&'a str),
+    #[error("{} is empty; a whole day is 00:00-24:00", quote(.0))]
+    Empty(&'a str),
+    #[error("{} is not a time zone such as Europe/Berlin", quote(.0))]
+    Zone(&'a str),
+    #[error("{} is not a time from 00:00 to 24:00", quote(.0))]
+    Time(&'a str),
+    #[error("{} is not a day such as Mon", quote(.0))]
+    Day(String),
+}
 
 /// The times at which reloads are allowed.
 #[derive(Clone, Debug)]
@@ -56,8 +73,8 @@ impl Range {
     fn contains(&self, at: Timestamp) -> bool {
         let local = self.zone.to_datetime(at);
         let minute = local.hour() as u16 * 60 + local.minute() as u16;
-        let (today, yesterday) =
-            (self.starts_on(local.date()), local.date().yesterday().is_ok_and(|d| self.starts_on(d)));
+        let today = self.starts_on(local.date());
+        let yesterday = local.date().yesterday().is_ok_and(|date| self.starts_on(date));
         if self.start < self.end {
             today && (self.start..self.end).contains(&minute)
         } else {
@@ -88,58 +105,69 @@ impl FromStr for Schedule {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let parts: Vec<&str> = text.split([';', '\n']).map(str::trim).filter(|part| !part.is_empty()).collect();
-        if parts.is_empty() || parts.len() > MAX_RANGES {
-            return Err(format!("expected 1 to {MAX_RANGES} of `[days] HH:MM-HH:MM [zone]`, separated by `;`"));
-        }
-        Ok(Self {
-            ranges: parts.iter().map(|part| range(part)).collect::<Result<_, _>>()?,
-            text: parts.join("; ").into(),
-        })
+        schedule(text).map_err(|error| error.to_string())
     }
 }
 
-fn range(text: &str) -> Result<Range, String> {
-    let words: Vec<&str> = text.split_whitespace().collect();
-    let shape = || format!("expected `[days] HH:MM-HH:MM [zone]`, found {}", quote(text));
-    let at = words.iter().position(|word| word.contains(':')).ok_or_else(shape)?;
-    let (start, end) = words[at].split_once('-').ok_or_else(shape)?;
-    let (start, end) = (minutes(start)?, minutes(end)?);
-    if start == end || start == DAY {
-        return Err(format!("{} is empty; a whole day is 00:00-24:00", quote(words[at])));
+fn schedule(text: &str) -> Result<Schedule, WindowError<'_>> {
+    let parts: Vec<&str> = text.split([';', '\n']).map(str::trim).filter(|part| !part.is_empty()).collect();
+    if parts.is_empty() || parts.len() > MAX_RANGES {
+        return Err(WindowError::Count);
     }
-    let zone = match words[at + 1..] {
+    let ranges = parts.iter().map(|part| range(part)).collect::<Result<_, _>>()?;
+    Ok(Schedule { ranges, text: parts.join("; ").into() })
+}
+
+fn range(text: &str) -> Result<Range, WindowError<'_>> {
+    // The hours are the first word with a colon. The days come before them, and the zone after.
+    let words: Vec<&str> = text.split_whitespace().collect();
+    let hours = words.iter().position(|word| word.contains(':')).ok_or(WindowError::Shape(text))?;
+    let (start, end) = words[hours].split_once('-').ok_or(WindowError::Shape(text))?;
+    let start = minutes(start).ok_or(WindowError::Time(start))?;
+    let end = minutes(end).ok_or(WindowError::Time(end))?;
+    if start == end || start == DAY {
+        return Err(WindowError::Empty(words[hours]));
+    }
+    let zone = match words[hours + 1..] {
         [] => TimeZone::UTC,
-        [name] => TimeZone::get(name)
-            .ok()
-            .filter(|zone| !zone.is_unknown())
-            .ok_or_else(|| format!("{} is not a time zone such as Europe/Berlin", quote(name)))?,
-        _ => return Err(shape()),
+        [name] => match TimeZone::get(name) {
+            Ok(zone) if !zone.is_unknown() => zone,
+            _ => return Err(WindowError::Zone(name)),
+        },
+        _ => return Err(WindowError::Shape(text)),
     };
-    let days = if at == 0 { [true; 7] } else { days(&words[..at].join(" "))? };
+    let days = if hours == 0 { [true; 7] } else { days(&words[..hours].join(" "))? };
     Ok(Range { days, start, end, zone })
 }
 
-fn minutes(text: &str) -> Result<u16, String> {
-    let number = |digits: &str| digits.parse::<u16>().ok().filter(|_| digits.bytes().all(|b| b.is_ascii_digit()));
-    let read = || {
-        let (hour, minute) = text.split_once(':').filter(|(hour, minute)| hour.len() <= 2 && minute.len() == 2)?;
-        Some(number(hour)? * 60 + number(minute).filter(|minute| *minute < 60)?).filter(|total| *total <= DAY)
-    };
-    read().ok_or_else(|| format!("{} is not a time from 00:00 to 24:00", quote(text)))
+/// Reads `H:MM` or `HH:MM` as minutes since midnight.
+fn minutes(text: &str) -> Option<u16> {
+    let (hour, minute) = text.split_once(':')?;
+    let is_digits = hour.bytes().chain(minute.bytes()).all(|byte| byte.is_ascii_digit());
+    if !is_digits || hour.len() > 2 || minute.len() != 2 {
+        return None;
+    }
+    let minute: u16 = minute.parse().ok()?;
+    let total = hour.parse::<u16>().ok()? * 60 + minute;
+    (minute < 60 && total <= DAY).then_some(total)
 }
 
-fn days(text: &str) -> Result<[bool; 7], String> {
-    let day = |word: &str| {
-        let lower = word.trim().to_ascii_lowercase();
-        let found = DAYS.iter().position(|day| lower.len() >= 3 && day.starts_with(&lower));
-        found.ok_or_else(|| format!("{} is not a day such as Mon", quote(word.trim())))
-    };
+fn days(text: &str) -> Result<[bool; 7], WindowError<'static>> {
     let mut days = [false; 7];
     for part in text.split(',') {
         let (first, last) = part.split_once('-').unwrap_or((part, part));
-        let (first, last) = (day(first)?, day(last)?);
-        (0..=(last + 7 - first) % 7).for_each(|offset| days[(first + offset) % 7] = true);
+        let first = day(first.trim())?;
+        // A span may wrap round the week, as Fri-Mon does.
+        let length = (day(last.trim())? + 7 - first) % 7;
+        for offset in 0..=length {
+            days[(first + offset) % 7] = true;
+        }
     }
     Ok(days)
+}
+
+fn day(word: &str) -> Result<usize, WindowError<'static>> {
+    let lower = word.to_ascii_lowercase();
+    let found = DAYS.iter().position(|day| lower.len() >= 3 && day.starts_with(&lower));
+    found.ok_or_else(|| WindowError::Day(word.into()))
 }
