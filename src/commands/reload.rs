@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 
 use super::inventory::WorkloadEntry;
 use super::text::duration;
+use crate::model::edit::stamp_form;
 use crate::model::policy::{Method, Window};
 use crate::model::settings::StampForm;
 use crate::model::workload::Update;
@@ -30,7 +31,7 @@ impl Reload {
         }
         let (strategy, how) = match entry.policy.method {
             Method::Stamp => {
-                let stamp = match settings.stamp_form {
+                let stamp = match stamp_form(&entry.workload, settings) {
                     StampForm::EnvVars => "a STAKATER_* variable".into(),
                     StampForm::Annotations => format!("the annotation {}", stamp::ANNOTATION),
                 };

@@ -5,6 +5,7 @@ use serde_json::Value;
 use super::inventory::{Inventory, WorkloadEntry};
 use super::manager::{Manager, Tool, writers};
 use super::object::Object;
+use crate::model::edit::stamp_form;
 use crate::model::json::{items, text};
 use crate::model::policy::Method;
 use crate::model::settings::StampForm;
@@ -47,7 +48,7 @@ impl Survival {
             inventory.find(kind, &lender.name, Some(entry.object.namespace())).ok()
         });
         let stamped = lender.unwrap_or(entry);
-        let in_list = settings.stamp_form == StampForm::EnvVars;
+        let in_list = stamp_form(&stamped.workload, settings) == StampForm::EnvVars;
         // Only the built-in kinds are sure to have their lists merged by name.
         let is_fragile = in_list && !stamped.workload.family.is_built_in();
         let mut survival = match Manager::of(&stamped.object) {
@@ -113,7 +114,7 @@ fn argo(inventory: &Inventory, entry: &WorkloadEntry, manager: &Manager, is_frag
     let options: Vec<&str> = own.chain(items(&spec["syncPolicy"]["syncOptions"]).iter().map(text)).collect();
     // The workload's own options come first, and win.
     let is_on = |name: &str| options.iter().find_map(|it| it.trim().strip_prefix(name)) == Some("=true");
-    let is_restored = is_on("RespectIgnoreDifferences") && ignores_stamp(inventory, &entry.object, spec);
+    let is_restored = is_on("RespectIgnoreDifferences") && ignores_stamp(inventory, entry, spec);
 
     if is_restored {
         Survival::new(Outlook::Survives, "the Application ignores it, and respects that in a sync", &[])
@@ -135,8 +136,9 @@ fn argo(inventory: &Inventory, entry: &WorkloadEntry, manager: &Manager, is_frag
 }
 
 /// `managedFieldsManagers` does not count: it covers only fields that are in Git too, which a stamp is not.
-fn ignores_stamp(inventory: &Inventory, object: &Object, spec: &Value) -> bool {
-    let mark = match inventory.settings.stamp_form {
+fn ignores_stamp(inventory: &Inventory, entry: &WorkloadEntry, spec: &Value) -> bool {
+    let object = &entry.object;
+    let mark = match stamp_form(&entry.workload, &inventory.settings) {
         StampForm::EnvVars => "STAKATER_",
         StampForm::Annotations => "last-reloaded-from",
     };

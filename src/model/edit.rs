@@ -1,13 +1,13 @@
 //! The one patch of a reload: what it changes, and how that is written for each kind.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use serde_json::{Value, json};
 
 use super::settings::StampForm;
 use super::stamp::{self, Stamp};
-use super::template::Template;
+use super::template::{Env, Template};
 use super::{Annotation, Kind, Settings, SourceId, Time, Workload};
 
 /// The most variables that one patch sets. One is enough to roll the pods; the others only inform.
@@ -47,6 +47,10 @@ pub struct Edit {
     namespace: Arc<str>,
     template: Option<Arc<Template>>,
     has_annotations: bool,
+    has_pause_mark: bool,
+    refuses_variables: bool,
+    /// The variables to remove, as the index of the container and the index in its `env`, sorted.
+    leftovers: Vec<(usize, usize)>,
 }
 
 /// A request body for PATCH.
@@ -58,130 +62,222 @@ pub struct Patch {
     pub body: Value,
 }
 
+/// The form of the stamp that a workload gets.
+pub(crate) fn stamp_form(workload: &Workload, settings: &Settings) -> StampForm {
+    if refuses_variables(workload) { StampForm::Annotations } else { settings.stamp_form }
+}
+
+/// Whether a variable would not last, or has no place.
+fn refuses_variables(workload: &Workload) -> bool {
+    let is_custom_resource = !workload.family.is_built_in() && workload.lender.is_none();
+    // A client-side apply replaces a custom resource's whole list of containers, but merges its annotations.
+    let loses_variables = is_custom_resource && workload.applied_client_side;
+    loses_variables || workload.template.as_ref().is_some_and(|template| template.has_env(Env::Foreign))
+}
+
+/// The stamp of one patch, and where it goes.
+struct Stamping<'a> {
+    template: &'a Template,
+    stamp: Stamp,
+    sources: &'a [SourceId],
+}
+
 impl Edit {
     /// Plans a change. A stamp goes to the object that holds the template.
     pub fn new(workload: &Workload, trigger: Option<Trigger>, pause: Pause, at: Time) -> Self {
-        let stamps = matches!(trigger, Some(Trigger::Stamp(..)));
+        let resource_version = match trigger {
+            Some(Trigger::Stamp(..)) => workload.template_version(),
+            _ => &workload.resource_version,
+        };
         Self {
-            resource_version: if stamps {
-                workload.template_version().into()
-            } else {
-                workload.resource_version.clone()
-            },
+            resource_version: resource_version.into(),
             trigger,
             pause,
             at,
             namespace: workload.key.namespace.clone(),
             template: workload.template.clone(),
             has_annotations: workload.has_annotations,
+            has_pause_mark: workload.has_pause_mark(),
+            refuses_variables: refuses_variables(workload),
+            leftovers: Vec::new(),
         }
     }
 
-    /// Writes it as a strategic merge patch, or as a JSON patch for the kinds that refuse those.
+    /// Also removes the variables that earlier reloads left for any source but these. Only a patch that stamps
+    /// does so, since a removal alone would start a rollout.
+    pub fn keeping<'a>(mut self, watched: impl Iterator<Item = &'a SourceId>) -> Self {
+        let Some(Stamping { template, sources, .. }) = self.stamping() else { return self };
+        let id = |source: &SourceId| stamp::variable_id(&stamp::variable(source));
+        let kept: BTreeSet<u64> = watched.map(id).chain(sources.iter().map(id)).collect();
+        let mut leftovers = Vec::new();
+        for (index, container) in template.containers.iter().enumerate() {
+            let unwatched = container.stamps.iter().filter(|it| it.by_reloader && !kept.contains(&it.id));
+            leftovers.extend(unwatched.map(|variable| (index, variable.index)));
+        }
+        self.leftovers = leftovers;
+        self
+    }
+
+    /// Writes it as a strategic merge patch, or as a JSON patch where that is refused or would do harm.
     pub fn render(&self, kind: &Kind, settings: &Settings) -> Patch {
-        if kind.family.is_built_in() {
-            Patch { content_type: "application/strategic-merge-patch+json", body: self.strategic(settings) }
+        let form = if self.refuses_variables { StampForm::Annotations } else { settings.stamp_form };
+        let would_regroup =
+            form == StampForm::EnvVars && self.stamping().is_some_and(|it| it.template.has_env(Env::Repeats));
+        if kind.family.is_built_in() && !would_regroup && self.leftovers.is_empty() {
+            Patch { content_type: "application/strategic-merge-patch+json", body: self.strategic(form, settings) }
         } else {
-            Patch { content_type: "application/json-patch+json", body: self.operations(kind, settings) }
+            Patch { content_type: "application/json-patch+json", body: self.operations(form, kind, settings).into() }
         }
     }
 
-    fn stamping(&self) -> Option<(&Template, &Stamp, &[SourceId])> {
+    fn stamping(&self) -> Option<Stamping<'_>> {
         let Some(Trigger::Stamp(stamp, sources)) = &self.trigger else { return None };
-        Some((self.template.as_deref()?, stamp, sources))
+        Some(Stamping { template: self.template.as_deref()?, stamp: *stamp, sources })
     }
 
-    fn strategic(&self, settings: &Settings) -> Value {
+    fn strategic(&self, form: StampForm, settings: &Settings) -> Value {
         let mut patch = json!({"metadata": {"resourceVersion": self.resource_version}});
-        if let Some((template, stamp, sources)) = self.stamping() {
-            patch["spec"]["template"] = match settings.stamp_form {
+        if let Some(stamping) = self.stamping() {
+            patch["spec"]["template"] = match form {
                 StampForm::Annotations => {
-                    json!({"metadata": {"annotations": {stamp::ANNOTATION: self.annotation(template, stamp, sources)}}})
+                    json!({"metadata": {"annotations": {stamp::ANNOTATION: self.annotation(&stamping)}}})
                 }
-                StampForm::EnvVars => {
-                    let variables = variables(template, sources);
-                    let variable = |(_, name): &(usize, String)| json!({"name": name, "value": stamp.to_string(), "valueFrom": null});
-                    let container = |all: &[(usize, String)]| json!({"name": template.containers[all[0].0].name, "env": all.iter().map(variable).collect::<Value>()});
-                    json!({"spec": {"containers": variables.chunk_by(|a, b| a.0 == b.0).map(container).collect::<Value>()}})
-                }
+                StampForm::EnvVars => json!({"spec": {"containers": stamping.merged_containers()}}),
             };
         }
-        if self.pause != Pause::Keep {
-            let begins = self.pause == Pause::Begin;
-            patch["spec"]["paused"] = json!(begins.then_some(true));
-            patch["metadata"]["annotations"] =
-                json!({settings.names.of(Annotation::PausedAt): begins.then(|| self.at.to_string())});
-        }
+        let (paused, paused_at) = match self.pause {
+            Pause::Keep => return patch,
+            Pause::Begin => (json!(true), json!(self.at.to_string())),
+            Pause::End => (Value::Null, Value::Null),
+        };
+        patch["spec"]["paused"] = paused;
+        patch["metadata"]["annotations"] = json!({settings.names.of(Annotation::PausedAt): paused_at});
         patch
     }
 
-    fn operations(&self, kind: &Kind, settings: &Settings) -> Value {
-        let add = |path: String, value: Value| json!({"op": "add", "path": path, "value": value});
-        let annotate = |metadata: &str, has_annotations: bool, name: &str, value: String| match has_annotations {
-            true => add(format!("{metadata}/annotations/{}", name.replace('/', "~1")), value.into()),
-            false => add(format!("{metadata}/annotations"), json!({name: value})),
-        };
+    fn operations(&self, form: StampForm, kind: &Kind, settings: &Settings) -> Vec<Value> {
         // Setting the version makes a stale patch a 409, where a failed `test` would be a 422.
-        let mut operations = vec![add("/metadata/resourceVersion".into(), json!(self.resource_version))];
+        let mut operations = vec![add("/metadata/resourceVersion", self.resource_version.as_ref())];
         if let Some(Trigger::RestartAt(stamp)) = &self.trigger {
-            operations.push(add("/spec/restartAt".into(), self.at.next_second().to_string().into()));
-            operations.push(annotate("/metadata", self.has_annotations, stamp::RECEIPT_ANNOTATION, stamp.to_string()));
+            operations.push(add("/spec/restartAt", self.at.next_second().to_string()));
+            operations.push(annotate("", self.has_annotations, stamp::RECEIPT_ANNOTATION, stamp.to_string()));
         }
-        let Some((template, stamp, sources)) = self.stamping() else { return operations.into() };
-        match settings.stamp_form {
-            StampForm::Annotations => {
-                let metadata = format!("{}/metadata", kind.template);
-                operations.extend((!template.has_metadata).then(|| add(metadata.clone(), json!({}))));
-                operations.push(annotate(
-                    &metadata,
-                    template.has_annotations,
-                    stamp::ANNOTATION,
-                    self.annotation(template, stamp, sources),
-                ));
-            }
-            StampForm::EnvVars => {
-                for all in variables(template, sources).chunk_by(|a, b| a.0 == b.0) {
-                    let container = &template.containers[all[0].0];
-                    let env = format!("{}/spec/containers/{}/env", kind.template, all[0].0);
-                    operations.extend((!container.has_env).then(|| add(env.clone(), json!([]))));
-                    for (_, name) in all {
-                        let value = json!({"name": name, "value": stamp.to_string()});
-                        operations.push(
-                            match container.stamps.iter().rfind(|(id, _)| *id == stamp::variable_id(name)) {
-                                Some((_, at)) => {
-                                    json!({"op": "replace", "path": format!("{env}/{at}"), "value": value})
-                                }
-                                None => add(format!("{env}/-"), value),
-                            },
-                        );
+
+        if let Some(stamping) = self.stamping() {
+            let template = stamping.template;
+            let path = &kind.template;
+            match form {
+                StampForm::Annotations => {
+                    if !template.has_metadata {
+                        operations.push(add(&format!("{path}/metadata"), json!({})));
                     }
+                    let value = self.annotation(&stamping);
+                    operations.push(annotate(path, template.has_annotations, stamp::ANNOTATION, value));
+                }
+                StampForm::EnvVars => operations.extend(stamping.variable_operations(path)),
+            }
+            // Removals come last, and from the end, so that each index is still right when its turn comes.
+            for (container, index) in self.leftovers.iter().rev() {
+                operations.push(remove(&format!("{path}/spec/containers/{container}/env/{index}")));
+            }
+        }
+
+        let paused_at = settings.names.of(Annotation::PausedAt);
+        match self.pause {
+            Pause::Keep => {}
+            Pause::Begin => {
+                operations.push(add("/spec/paused", true));
+                operations.push(annotate("", self.has_annotations, paused_at, self.at.to_string()));
+            }
+            Pause::End => {
+                // A `remove` would fail if someone has resumed it already.
+                operations.push(add("/spec/paused", false));
+                if self.has_pause_mark {
+                    operations.push(remove(&annotation_path("", paused_at)));
                 }
             }
         }
-        operations.into()
+        operations
     }
 
-    fn annotation(&self, template: &Template, stamp: &Stamp, sources: &[SourceId]) -> String {
-        let source = sources.first();
+    fn annotation(&self, stamping: &Stamping) -> String {
+        let source = stamping.sources.first();
+        let container = source.map(|source| &stamping.template.containers[stamping.container_of(source)]);
         json!({
             "type": source.map(|source| source.kind.stamp_type()),
             "name": source.map(|source| &source.name),
             "namespace": self.namespace,
-            "hash": stamp.to_string(),
-            "containerRefs": source.map(|source| [&template.containers[container_of(template, source)].name]),
+            "hash": stamping.stamp.to_string(),
+            "containerRefs": container.map(|container| [&container.name]),
             "observedAt": self.at.seconds(),
         })
         .to_string()
     }
 }
 
-fn container_of(template: &Template, source: &SourceId) -> usize {
-    template.reference(source).map_or(0, |reference| reference.container)
+impl Stamping<'_> {
+    fn container_of(&self, source: &SourceId) -> usize {
+        self.template.reference(source).map_or(0, |reference| reference.container)
+    }
+
+    /// The names of the variables to set, by container. Two sources can give one name.
+    fn variables(&self) -> BTreeMap<usize, BTreeSet<String>> {
+        let mut variables = BTreeMap::<usize, BTreeSet<String>>::new();
+        for source in self.sources.iter().take(MAX_VARIABLES) {
+            variables.entry(self.container_of(source)).or_default().insert(stamp::variable(source));
+        }
+        variables
+    }
+
+    /// The `containers` of a strategic merge patch.
+    fn merged_containers(&self) -> Vec<Value> {
+        let variable = |name| json!({"name": name, "value": self.stamp.to_string(), "valueFrom": null});
+        let container = |(index, names): (usize, BTreeSet<String>)| {
+            let env: Vec<Value> = names.into_iter().map(variable).collect();
+            json!({"name": self.template.containers[index].name, "env": env})
+        };
+        self.variables().into_iter().map(container).collect()
+    }
+
+    /// The steps of a JSON patch that set the variables, in the template at this path.
+    fn variable_operations(&self, path: &str) -> Vec<Value> {
+        let mut operations = Vec::new();
+        for (index, names) in self.variables() {
+            let container = &self.template.containers[index];
+            let env = format!("{path}/spec/containers/{index}/env");
+            if container.env == Env::Absent {
+                operations.push(add(&env, json!([])));
+            }
+            for name in names {
+                let value = json!({"name": name, "value": self.stamp.to_string()});
+                // Of two variables with one name, the later one counts.
+                operations.push(match container.stamps.iter().rfind(|it| it.id == stamp::variable_id(&name)) {
+                    Some(old) => json!({"op": "replace", "path": format!("{env}/{}", old.index), "value": value}),
+                    None => add(&format!("{env}/-"), value),
+                });
+            }
+        }
+        operations
+    }
 }
 
-/// The variables to set, sorted by container. Two names can give one variable.
-fn variables(template: &Template, sources: &[SourceId]) -> Vec<(usize, String)> {
-    let all =
-        sources.iter().take(MAX_VARIABLES).map(|source| (container_of(template, source), stamp::variable(source)));
-    all.collect::<BTreeSet<_>>().into_iter().collect()
+fn add(path: &str, value: impl Into<Value>) -> Value {
+    json!({"op": "add", "path": path, "value": value.into()})
+}
+
+fn remove(path: &str) -> Value {
+    json!({"op": "remove", "path": path})
+}
+
+/// Sets an annotation of the object, or of the template, at this path.
+fn annotate(object: &str, has_annotations: bool, name: &str, value: String) -> Value {
+    if has_annotations {
+        add(&annotation_path(object, name), value)
+    } else {
+        add(&format!("{object}/metadata/annotations"), json!({name: value}))
+    }
+}
+
+fn annotation_path(object: &str, name: &str) -> String {
+    format!("{object}/metadata/annotations/{}", name.replace('/', "~1"))
 }

@@ -3,18 +3,15 @@
 use std::sync::Arc;
 
 use super::annotation::{Annotation, AnnotationNames, Problem};
-use super::clip::{CUT, MAX_LIST_BYTES};
+pub use super::clip::MAX_ENTRY_BYTES;
+use super::clip::{CUT, MAX_LIST_BYTES, SEPARATORS};
 pub use super::pattern::{MAX_PATTERN_BYTES, Pattern};
 use super::pattern::{PatternCosts, is_literal};
 
 /// The most entries in all lists of one workload.
 pub const MAX_ENTRIES: usize = 1000;
-/// The most bytes in an entry.
-pub const MAX_ENTRY_BYTES: usize = 1024;
 /// The most bad patterns that are reported for one list, so that the other annotations' problems are heard too.
 const MAX_BAD_PATTERNS: usize = 4;
-
-const SEPARATORS: [char; 3] = [',', '\n', '\r'];
 
 /// The entries of one annotation.
 #[derive(Clone, Debug, Default)]

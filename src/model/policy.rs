@@ -7,6 +7,7 @@ use std::time::Duration;
 use super::names::{ListReader, NameList};
 use super::settings::{Keys, Strategy};
 use super::source::Marks;
+use super::template::MAX_REFERENCES;
 use super::window::Schedule;
 use super::{Annotation, Family, Problem, Settings, SourceId, SourceKind, Workload, duration};
 
@@ -226,6 +227,11 @@ impl Policy {
         } else if let Some(annotation) = policy.opt_ins().next().filter(|_| !policy.reloadable) {
             let path = settings.kind(workload.key.kind).template[1..].replace('/', ".");
             reader.complain(annotation, format_args!("there is no pod template at {path}, so nothing is watched"));
+        }
+        let skipped = workload.template.as_ref().map_or(0, |template| template.skipped_references);
+        if skipped > 0 && policy.is_opted_in() {
+            let cause = format!("a workload is limited to {MAX_REFERENCES} references; {skipped} more are not watched");
+            reader.complain(policy.opt_ins().next().unwrap_or(Annotation::Auto), cause);
         }
         // A CronJob's runs inherit its template's annotations, and any complaint is the CronJob's.
         reader.problems.truncate(if workload.scheduled { 0 } else { MAX_PROBLEMS });

@@ -39,7 +39,11 @@ impl Stamp {
 
     /// Reads a stamp. Stakater's values, and anything else, are `None`.
     pub fn parse(text: &str) -> Option<Self> {
-        let (hex, count) = text.split_once('.').filter(|(hex, count)| hex.len() == 24 && count.len() < 19)?;
+        let (hex, count) = text.split_once('.')?;
+        // A count of 18 digits at most can be raised without overflow.
+        if hex.len() != 24 || count.len() > 18 {
+            return None;
+        }
         let both = u128::from_str_radix(hex, 16).ok()?;
         Some(Self { state: Mac((both >> 32) as u64), tag: both as u32, count: count.parse().ok()? })
     }
@@ -96,6 +100,12 @@ fn variable_for(name: &str, kind: &str) -> String {
 pub fn is_variable(name: &str) -> bool {
     let kind = name.strip_prefix(PREFIX).and_then(|rest| rest.rsplit_once('_'));
     kind.is_some_and(|(_, kind)| SourceKind::ALL.iter().any(|known| known.stamp_type() == kind))
+}
+
+/// Whether a variable's value is a stamp of ours, or the SHA-1 or SHA-256 that Stakater writes.
+pub(super) fn is_value(value: &str) -> bool {
+    let is_hash = matches!(value.len(), 40 | 64) && value.bytes().all(|byte| byte.is_ascii_hexdigit());
+    is_hash || Stamp::parse(value).is_some()
 }
 
 pub(super) fn variable_id(name: &str) -> u64 {

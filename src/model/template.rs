@@ -6,10 +6,17 @@ use serde_json::Value;
 
 use super::digest::fingerprint;
 use super::json::{items, text};
+use super::matcher::MAX_NAME_BYTES;
 use super::stamp::{self, Receipt};
 use super::{SourceId, SourceKind};
 
 const CSI_DRIVER: &str = "secrets-store.csi.k8s.io";
+/// The most sources that are kept for one template.
+pub(super) const MAX_REFERENCES: usize = 1000;
+/// The most bytes that are kept of the keys that one template consumes. Past that, all keys of a source count.
+const MAX_KEY_BYTES: usize = 64 << 10;
+/// What it costs to keep a key, beside its text.
+const KEY_OVERHEAD: usize = 32;
 
 /// A source that the pods use.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -27,9 +34,49 @@ pub struct Reference {
 pub struct Container {
     /// Its name.
     pub name: Box<str>,
-    pub(super) has_env: bool,
-    /// Where in `env` each stamp is, by [`stamp::variable_id`].
-    pub(super) stamps: Box<[(u64, usize)]>,
+    pub(super) env: Env,
+    pub(super) stamps: Box<[StampVariable]>,
+}
+
+/// The shape of a container's `env`, which decides how a variable can be put there.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Env {
+    Absent,
+    List,
+    /// A list in which a name occurs twice. A strategic merge would regroup it, and so change what `$(NAME)` means.
+    Repeats,
+    /// Something that a custom kind has there in place of a list.
+    Foreign,
+}
+
+/// A variable that has the name of a stamp.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct StampVariable {
+    /// Its [`stamp::variable_id`].
+    pub id: u64,
+    /// Its index in `env`.
+    pub index: usize,
+    /// Whether its value shows that a reloader wrote it, and not the workload's author.
+    pub by_reloader: bool,
+}
+
+impl Container {
+    fn read(container: &Value) -> Self {
+        let env = match &container["env"] {
+            Value::Null => Env::Absent,
+            Value::Array(variables) => {
+                let names: BTreeSet<&str> = variables.iter().map(|variable| text(&variable["name"])).collect();
+                if names.len() == variables.len() { Env::List } else { Env::Repeats }
+            }
+            _ => Env::Foreign,
+        };
+        let variable = |(index, variable): (usize, &Value)| StampVariable {
+            id: stamp::variable_id(text(&variable["name"])),
+            index,
+            by_reloader: stamp::is_value(text(&variable["value"])),
+        };
+        Self { name: text(&container["name"]).into(), env, stamps: stamps(container).map(variable).collect() }
+    }
 }
 
 /// A pod template, reduced.
@@ -43,6 +90,8 @@ pub struct Template {
     pub hash: u64,
     /// Its newest stamp.
     pub receipt: Option<Receipt>,
+    /// How many more sources it uses than [`MAX_REFERENCES`].
+    pub(super) skipped_references: usize,
     pub(super) has_metadata: bool,
     pub(super) has_annotations: bool,
 }
@@ -57,21 +106,24 @@ impl Template {
         let annotations = &template["metadata"]["annotations"];
         let variables = containers.iter().flat_map(stamps);
         let receipts = variables.filter_map(|(_, it)| Receipt::of_variable(text(&it["name"]), text(&it["value"])));
-        let container = |container: &Value| Container {
-            name: text(&container["name"]).into(),
-            has_env: container["env"].is_array(),
-            stamps: stamps(container).map(|(at, it)| (stamp::variable_id(text(&it["name"])), at)).collect(),
-        };
+        let annotated = annotations[stamp::ANNOTATION].as_str().and_then(Receipt::of_annotation);
+        let mut references = references(&template["spec"]);
+        let skipped_references = references.len().saturating_sub(MAX_REFERENCES);
+        references.truncate(MAX_REFERENCES);
         Some(Self {
-            references: references(&template["spec"]),
-            containers: containers.iter().map(container).collect(),
+            references: references.into(),
+            skipped_references,
+            containers: containers.iter().map(Container::read).collect(),
             hash: hash(template.clone()),
-            receipt: Receipt::newest(
-                receipts.chain(annotations[stamp::ANNOTATION].as_str().and_then(Receipt::of_annotation)),
-            ),
+            receipt: Receipt::newest(receipts.chain(annotated)),
             has_metadata: template["metadata"].is_object(),
             has_annotations: annotations.is_object(),
         })
+    }
+
+    /// Whether any container's `env` has this shape.
+    pub(super) fn has_env(&self, shape: Env) -> bool {
+        self.containers.iter().any(|container| container.env == shape)
     }
 
     /// How the pods use a source, if they do.
@@ -120,13 +172,16 @@ fn prune(value: &mut Value) -> bool {
 /// One use of a source: its kind, its name, and the keys consumed, or `None` for all.
 type Use<'a> = (SourceKind, &'a Value, Option<Vec<&'a str>>);
 
-fn references(pod: &Value) -> Box<[Reference]> {
+fn references(pod: &Value) -> Vec<Reference> {
     let volumes: BTreeMap<&str, &Value> = items(&pod["volumes"]).iter().map(|it| (text(&it["name"]), it)).collect();
     let containers = items(&pod["containers"]).iter().enumerate();
     let mut found: BTreeMap<SourceId, (usize, Option<BTreeSet<&str>>)> = BTreeMap::new();
     for (index, container) in containers.chain(items(&pod["initContainers"]).iter().map(|init| (0, init))) {
         for (kind, name, keys) in uses(container, &volumes) {
-            let Some(name) = name.as_str().filter(|name| !name.is_empty()) else { continue };
+            let name = text(name);
+            if name.is_empty() || name.len() > MAX_NAME_BYTES {
+                continue;
+            }
             let (_, all) = found.entry(SourceId::new(kind, name)).or_insert((index, Some(BTreeSet::new())));
             match (all.as_mut(), keys) {
                 (Some(all), Some(keys)) => all.extend(keys),
@@ -134,10 +189,14 @@ fn references(pod: &Value) -> Box<[Reference]> {
             }
         }
     }
-    let owned = |keys: BTreeSet<&str>| keys.into_iter().map(Box::from).collect();
+    let mut room = MAX_KEY_BYTES;
+    let mut owned = |keys: BTreeSet<&str>| {
+        room = room.checked_sub(keys.iter().map(|key| key.len() + KEY_OVERHEAD).sum())?;
+        Some(keys.into_iter().map(Box::from).collect())
+    };
     found
         .into_iter()
-        .map(|(source, (container, keys))| Reference { source, container, keys: keys.map(owned) })
+        .map(|(source, (container, keys))| Reference { source, container, keys: keys.and_then(&mut owned) })
         .collect()
 }
 
@@ -147,7 +206,9 @@ fn uses<'a>(container: &'a Value, volumes: &BTreeMap<&str, &'a Value>) -> Vec<Us
     for variable in items(&container["env"]) {
         for (kind, field) in [(ConfigMap, "configMapKeyRef"), (Secret, "secretKeyRef")] {
             let selector = &variable["valueFrom"][field];
-            uses.extend(selector.is_object().then(|| (kind, &selector["name"], Some(vec![text(&selector["key"])]))));
+            if selector.is_object() {
+                uses.push((kind, &selector["name"], Some(vec![text(&selector["key"])])));
+            }
         }
     }
     for from in items(&container["envFrom"]) {

@@ -13,6 +13,7 @@ use super::stamp::{self, Receipt};
 use super::template::{Reference, Template};
 use super::{Annotation, Family, KindId, Rollout, Settings, SourceId, Time, Unreadable, clip};
 
+const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 /// The most bytes in a selector, which must fit in the URL of a list of pods.
 const MAX_SELECTOR_BYTES: usize = 8 << 10;
 
@@ -89,6 +90,8 @@ pub struct Workload {
     /// Its status.
     pub rollout: Rollout,
     pub(super) has_annotations: bool,
+    /// Whether `kubectl apply`, or a tool that works like it, has written it client-side.
+    pub(super) applied_client_side: bool,
     own_receipt: Option<Receipt>,
 }
 
@@ -141,6 +144,7 @@ impl Workload {
             update: update(&spec["updateStrategy"]),
             rollout,
             has_annotations: metadata["annotations"].is_object(),
+            applied_client_side: metadata["annotations"][LAST_APPLIED].is_string(),
             own_receipt: Receipt::of_variable("", text(&metadata["annotations"][stamp::RECEIPT_ANNOTATION])),
         })
     }

@@ -1,7 +1,7 @@
 //! What a hostile annotation may cost, and that the matcher agrees with a general engine.
 
 use reloader::model::{Annotation, Family, Policy, SourceKind, Workload, duration};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::fixtures::{object, read, settings};
 
@@ -127,11 +127,25 @@ fn the_lists_of_a_workload_share_their_limits_and_exclusions_come_first() {
 
 #[test]
 fn huge_values_are_not_kept_and_are_reported() {
-    let huge = format!("true{}", " ".repeat(200_000));
+    let huge = "true".repeat(50_000);
     let pairs: Vec<_> = Annotation::ALL.iter().map(|annotation| (*annotation, huge.as_str())).collect();
     let kept: usize = workload(&pairs).annotations.iter().map(|(_, value)| value.len()).sum();
     assert!(kept < 50 << 10, "{kept}");
     for annotation in [Annotation::Auto, Annotation::Window, Annotation::PausePeriod, Annotation::SecretReload] {
         assert_eq!(policy(&[(annotation, &huge)]).problems.len(), 1, "{annotation:?}");
     }
+}
+
+#[test]
+fn a_template_with_too_many_references_says_so() {
+    let mut object = object(json!({"reloader.stakater.com/auto": "true"}));
+    let variable = |n| {
+        let selector = json!({"name": format!("s{n:04}"), "key": "k".repeat(200)});
+        json!({"name": "V", "valueFrom": {"secretKeyRef": selector}})
+    };
+    object["spec"]["template"]["spec"]["containers"] = json!([{"env": (0..1200).map(variable).collect::<Value>()}]);
+    let workload = read(Family::Deployment, &object);
+    let with_keys = workload.references().iter().filter(|it| it.keys.is_some()).count();
+    assert!(workload.references().len() == 1000 && with_keys < 300, "{with_keys}");
+    assert!(says(&Policy::read(&workload, &settings()), "200 more are not watched"));
 }

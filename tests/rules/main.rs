@@ -2,6 +2,7 @@
 
 mod fixtures;
 mod flags;
+mod fuzz;
 mod ledger;
 mod limits;
 mod outputs;

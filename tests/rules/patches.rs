@@ -105,3 +105,32 @@ fn a_job_made_again_loses_only_what_was_generated() {
     old["spec"]["manualSelector"] = true.into();
     assert_eq!(job::again(&old)["spec"], old["spec"]);
 }
+
+#[test]
+fn a_reload_drops_only_what_a_reloader_left_for_sources_that_are_not_watched() {
+    let env = json!([
+        {"name": "STAKATER_GONE_CONFIGMAP", "value": stamp().to_string()},
+        {"name": "STAKATER_CREDS_SECRET", "value": stamp().to_string()},
+        {"name": "STAKATER_LICENCE_SECRET", "value": "the author's own"},
+        {"name": "STAKATER_OLDER_SECRET", "value": "ab".repeat(20)},
+        {"name": "STAKATER_MAP_CONFIGMAP", "value": stamp().to_string()},
+    ]);
+    let mut object = object(json!({"deployment.reloader.stakater.com/paused-at": "1970-01-01T00:00:00Z"}));
+    object["spec"]["template"]["spec"]["containers"][0]["env"] = env;
+    let workload = read(Family::Deployment, &object);
+    let render = |trigger| {
+        let edit = Edit::new(&workload, trigger, Pause::End, Time(0)).keeping([secret("creds")].iter());
+        edit.render(settings().kind(workload.key.kind), &settings()).body
+    };
+    let at = |index: usize| format!("/spec/template/spec/containers/0/env/{index}");
+    let expected = json!([
+        {"op": "add", "path": "/metadata/resourceVersion", "value": "7"},
+        {"op": "replace", "path": at(4), "value": {"name": "STAKATER_MAP_CONFIGMAP", "value": stamp().to_string()}},
+        {"op": "remove", "path": at(3)},
+        {"op": "remove", "path": at(0)},
+        {"op": "add", "path": "/spec/paused", "value": false},
+        {"op": "remove", "path": "/metadata/annotations/deployment.reloader.stakater.com~1paused-at"},
+    ]);
+    assert_eq!(render(Some(Trigger::Stamp(stamp(), vec![configmap("map")]))), expected);
+    assert_eq!(render(None)["spec"], json!({"paused": null}), "ending a pause must start no rollout");
+}

@@ -132,3 +132,26 @@ fn a_rollout_follows_the_deployment_that_it_refers_to() {
     s.change(CONFIGMAP, "later");
     s.expect(&[("late", 3), ("both", 1)]);
 }
+
+#[test]
+fn a_custom_resource_gets_the_annotation_where_a_variable_would_not_last() {
+    let s = sandbox();
+    install(&s, "argoproj.io", "v1alpha1", "Rollout", "rollouts");
+    let containers = "/spec/template/spec/containers";
+    s.add([consumer("Rollout", "mapped").auto().with(&format!("{containers}/0/env"), json!({"A": "1"}))]);
+    let in_git = consumer("Rollout", "applied").auto().with("/apiVersion", "argoproj.io/v1alpha1");
+    let sync = || s.cluster.kubectl(&["apply", "--namespace", &s.ns, "-f", "-"], &in_git.to_string()).success();
+    sync();
+    let get = |name: &str| s.api.get("Rollout", &s.ns, name);
+    let before = ["mapped", "applied"].map(get);
+
+    s.run(&["--is-Argo-Rollouts"]);
+    s.change(CONFIGMAP, "settings");
+    let is_stamped = |old: &Value| get(old.name())["spec"]["template"].annotation(LAST_RELOADED).is_some();
+    until("both stamps", || before.iter().all(is_stamped));
+    sync();
+    for old in &before {
+        assert!(is_stamped(old), "{}", old.name());
+        assert_eq!(get(old.name()).pointer(containers), old.pointer(containers));
+    }
+}

@@ -8,7 +8,6 @@ use crate::support::*;
 fn the_variable_goes_on_the_container_that_uses_the_source_and_nothing_else_changes() {
     let s = sandbox();
     let base = |name| deployment(name).auto().replicas(0);
-    let variable = |name: &str, value: &str| Use::Env(json!({"name": name, "value": value}));
     s.add([
         configmap("app.v1--x"),
         base("second").using_in("containers", "sidecar", volume(CONFIGMAP, "app.v1--x")),
@@ -186,4 +185,32 @@ fn a_workload_that_is_being_deleted_is_left_alone() {
     s.sentinel();
     s.change(CONFIGMAP, "settings");
     s.expect(&[("web", 0)]);
+}
+
+fn variable(name: &str, value: &str) -> Use {
+    Use::Env(json!({"name": name, "value": value}))
+}
+
+fn env_of(s: &Sandbox, name: &str) -> Vec<Value> {
+    items(&s.get(name)["spec"]["template"]["spec"]["containers"][0]["env"]).to_vec()
+}
+
+#[test]
+fn a_name_that_repeats_keeps_its_places_with_and_without_a_pause() {
+    let s = sandbox();
+    let repeating =
+        |name| idle(name).using(variable("A", "1")).using(variable("B", "$(A)")).using(variable("A", "$(B)2"));
+    s.add([repeating("web"), repeating("paused").annotated(PAUSE, "1s")]);
+    let before = env_of(&s, "web");
+    s.run(&[]);
+    for count in [1, 2] {
+        s.change(CONFIGMAP, "settings");
+        s.expect(&[("web", count), ("paused", count)]);
+        until("the pause to end", || s.events("paused", "Resumed").len() == count);
+        for name in ["web", "paused"] {
+            let env = env_of(&s, name);
+            assert_eq!((&env[..3], env.len()), (&before[..], 4), "{name}");
+        }
+    }
+    assert_eq!(s.get("paused")["spec"]["paused"], Value::Null);
 }
