@@ -11,10 +11,7 @@ spec:
   revisionHistoryLimit: 2
   # Without a Lease two pods must not overlap. What changes between them is caught up from the ledger.
   strategy:
-    type: RollingUpdate
-    rollingUpdate:
-      maxSurge: 0
-      maxUnavailable: 1
+    type: Recreate
   selector:
     matchLabels:
       app.kubernetes.io/name: reloader

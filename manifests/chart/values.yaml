@@ -50,7 +50,7 @@ reloader:
   ignoredWorkloadTypes: []
   runSuspendedCronJobs: false
   isArgoRollouts: false
-  # Reload DeploymentConfigs. On OpenShift also set deployment.securityContext.runAsUser to null.
+  # Reload DeploymentConfigs. It also leaves out the default runAsUser, which OpenShift would refuse.
   isOpenshift: false
   # Other kinds that have a pod template. `resource` is the plural, which RBAC needs.
   #   - {group: apps.kruise.io, version: v1alpha1, kind: CloneSet, resource: clonesets, templatePath: spec.template}
@@ -69,7 +69,7 @@ reloader:
   flapThreshold: null
   # When someone removes the stamp: warn (default) or restart.
   onRevert: ""
-  # POST here instead of reloading.
+  # POST here instead of reloading. The URL is kept in a Secret that the chart makes.
   webhookUrl: ""
 
   # ---- Safety
@@ -121,7 +121,7 @@ reloader:
     # More than 1 needs enableHA.
     replicas: 1
     revisionHistoryLimit: 2
-    # Default: without enableHA the old pod is stopped before the new one starts.
+    # Default: Recreate, so that two controllers never run together; with enableHA, a rolling update.
     strategy: {}
     labels: {}
     annotations: {}

@@ -40,7 +40,7 @@ fn a_webhook_that_fails_is_tried_again() {
         first.set(false);
         Reply::new(status)
     });
-    s.run(&["--webhook-url", &hook.url()]);
+    s.launch(&[]).env("RELOADER_WEBHOOK_URL", hook.url()).start();
     s.change(CONFIGMAP, "settings");
     assert!(hook.wait_for(2)[1].text().contains("settings"));
 }

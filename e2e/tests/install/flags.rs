@@ -39,7 +39,6 @@ const VALUES: &[(&str, &[&str])] = &[
     ("debounce: 0, flapThreshold: 0", &["--debounce=0", "--flap-threshold=0"]),
     ("debounce: 1.5s, flapThreshold: 1000000", &["--debounce=1.5s", "--flap-threshold=1000000"]),
     ("onRevert: restart", &["--on-revert=restart"]),
-    ("webhookUrl: 'https://example.com/a?b=c#d'", &["--webhook-url=https://example.com/a?b=c#d"]),
     ("dryRun: true", &["--dry-run=true"]),
     ("maxConcurrentRollouts: 3, rolloutTimeout: 1h30m", &["--max-concurrent-rollouts=3", "--rollout-timeout=1h30m"]),
     (
@@ -109,6 +108,7 @@ const WITHOUT_A_VALUE: &[&str] = &[
     // The chart sets these through the environment.
     "--alert-",
     "--install-name",
+    "--webhook-url",
     // These have no use in a pod.
     "--help",
     "--version",

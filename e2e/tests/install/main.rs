@@ -8,4 +8,5 @@ mod in_step;
 mod monitoring;
 mod rbac;
 mod render;
+mod upgrade;
 mod values;

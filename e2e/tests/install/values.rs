@@ -218,3 +218,26 @@ fn the_templates_need_none_of_the_defaults() {
         assert_eq!(objects.container()["image"], chart_with(more).container()["image"]);
     }
 }
+
+#[test]
+fn the_webhooks_url_is_only_in_the_secret_and_a_new_one_restarts_the_pod() {
+    let [first, second] = ["hunter2", "other"].map(|token| chart_with(&format!("webhookUrl: https://a.test/{token}")));
+    let variable = items(&first.container()["env"]).iter().find(|it| it["name"] == "RELOADER_WEBHOOK_URL").unwrap();
+    assert_eq!(variable["valueFrom"]["secretKeyRef"], json!({"name": "ops-reloader", "key": "RELOADER_WEBHOOK_URL"}));
+    assert_eq!(first.one("Secret")["data"], json!({"RELOADER_WEBHOOK_URL": "aHR0cHM6Ly9hLnRlc3QvaHVudGVyMg=="}));
+    assert!(!json!(first.0).to_string().contains("hunter2"));
+    assert_ne!(first.one("Deployment")["spec"]["template"], second.one("Deployment")["spec"]["template"]);
+}
+
+#[test]
+fn openshift_picks_the_user_unless_the_values_name_another() {
+    for (values, user) in [
+        ("", json!(65534)),
+        ("isOpenshift: true", Value::Null),
+        ("isOpenshift: true, deployment: {securityContext: {runAsUser: 1000660000}}", json!(1_000_660_000)),
+    ] {
+        let objects = chart_with(values);
+        let context = &objects.pod()["securityContext"];
+        assert_eq!((&context["runAsUser"], &context["runAsNonRoot"]), (&user, &json!(true)), "with {values}");
+    }
+}

@@ -27,7 +27,6 @@ settings:
   onRevert: --on-revert
   resourceLabelSelector: --resource-label-selector
   rolloutTimeout: --rollout-timeout
-  webhookUrl: --webhook-url
 
 leaderElection:
   id: --leader-election-id

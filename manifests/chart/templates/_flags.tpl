@@ -66,12 +66,13 @@
 {{- end }}
 {{- end }}
 
-{{- /* The variables of deployment.env.secret that are set, as YAML. */ -}}
+{{- /* The variables that are kept in the chart's Secret, as YAML. */ -}}
 {{- define "reloader.secretEnv" -}}
 {{- $set := dict }}
 {{- range $name, $value := ((.Values.reloader.deployment).env).secret }}
   {{- with include "reloader.text" $value }}{{ $_ := set $set $name . }}{{ end }}
 {{- end }}
+{{- with .Values.reloader.webhookUrl }}{{ $_ := set $set "RELOADER_WEBHOOK_URL" . }}{{ end }}
 {{- if $set }}{{ toYaml $set }}{{ end }}
 {{- end }}
 

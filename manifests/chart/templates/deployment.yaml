@@ -9,6 +9,24 @@
 {{- set $probe "httpGet" (dict "path" (first .) "port" "http") | toYaml }}
 {{- end }}
 
+{{- /*
+Without a Lease two pods must not overlap, and only Recreate waits for the old one to end. Server-side apply cannot
+remove a `rollingUpdate` that the API server filled in, and Recreate is refused beside one. So the chart always spells
+it out, and an upgrade from a Deployment that has the defaults takes them over first.
+*/ -}}
+{{- define "reloader.strategy" -}}
+{{- if .Values.reloader.enableHA }}
+{type: RollingUpdate, rollingUpdate: {maxSurge: 1, maxUnavailable: 0}}
+{{- else }}
+  {{- $live := lookup "apps/v1" "Deployment" (tpl (include "reloader.namespace" .) .) (include "reloader.fullname" .) }}
+  {{- if has "25%" (dig "spec" "strategy" "rollingUpdate" dict $live | values | toStrings) }}
+{type: RollingUpdate, rollingUpdate: {maxSurge: 0, maxUnavailable: 1}}
+  {{- else }}
+{type: Recreate}
+  {{- end }}
+{{- end }}
+{{- end }}
+
 {{- $r := .Values.reloader }}
 {{- $d := $r.deployment | default dict }}
 {{- $replicas := include "reloader.text" $d.replicas | default 1 | int }}
@@ -21,16 +39,7 @@ spec:
   {{- with include "reloader.text" $d.revisionHistoryLimit }}
   revisionHistoryLimit: {{ int . }}
   {{- end }}
-  {{- if $d.strategy }}
-  strategy: {{- toYaml $d.strategy | nindent 4 }}
-  {{- else if not $r.enableHA }}
-  {{- /* Without a Lease two pods should not overlap. An upgrade by server-side apply cannot change to Recreate. */}}
-  strategy:
-    type: RollingUpdate
-    rollingUpdate:
-      maxSurge: 0
-      maxUnavailable: 1
-  {{- end }}
+  strategy: {{- $d.strategy | default (include "reloader.strategy" . | fromYaml) | toYaml | nindent 4 }}
   selector:
     matchLabels: {{- $selector | nindent 6 }}
   template:
@@ -46,7 +55,12 @@ spec:
       {{- with include "reloader.pullSecrets" . }}
       imagePullSecrets: {{- nindent 8 . }}
       {{- end }}
-      {{- with $d.securityContext }}
+      {{- $security := $d.securityContext | default dict }}
+      {{- /* OpenShift gives each namespace its own range of users, and refuses a pod that asks for the default one. */}}
+      {{- if and $r.isOpenshift (eq (include "reloader.text" $security.runAsUser) "65534") }}
+        {{- $security = omit $security "runAsUser" }}
+      {{- end }}
+      {{- with $security }}
       securityContext: {{- toYaml . | nindent 8 }}
       {{- end }}
       {{- with include "reloader.pick" (list $d "affinity" "automountServiceAccountToken" "dnsConfig" "hostUsers" "nodeSelector" "priorityClassName" "runtimeClassName" "schedulerName" "tolerations" "topologySpreadConstraints" "volumes") }}

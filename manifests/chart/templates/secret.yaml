@@ -1,4 +1,4 @@
-{{- /* The values of deployment.env.secret. */ -}}
+{{- /* The values of deployment.env.secret, and webhookUrl. */ -}}
 {{- with include "reloader.secretEnv" . | fromYaml }}
 apiVersion: v1
 kind: Secret
