@@ -207,13 +207,16 @@ pub(super) struct OutputFlags {
     /// POST each change here, in place of reloading
     #[arg(long, env = "RELOADER_WEBHOOK_URL", hide_env_values = true, value_name = "URL")]
     pub webhook_url: Option<String>,
-    /// Send a message after each reload
+    /// Send a message after each reload; to a chat, for bad news too
     #[arg(long, env = "ALERT_ON_RELOAD", hide_env_values = true, switch = false)]
     pub alert_on_reload: bool,
+    /// Send a message for exactly these: reloaded, completed, failed, halted, recovered, rolled-back
+    #[arg(long, env = "ALERT_ON", hide_env_values = true, value_name = "LIST")]
+    pub alert_on: Vec<String>,
     /// Where to send it
     #[arg(long, env = "ALERT_WEBHOOK_URL", hide_env_values = true, value_name = "URL")]
     pub alert_webhook_url: Option<String>,
-    /// slack, teams or gchat; anything else gets plain text
+    /// slack, teams, gchat or webex; anything else gets plain text
     #[arg(long, env = "ALERT_SINK", hide_env_values = true, value_name = "SINK")]
     pub alert_sink: Option<String>,
     /// An HTTP proxy for it

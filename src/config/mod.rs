@@ -1,5 +1,6 @@
 //! Flags and environment, validated once.
 
+mod alerts;
 mod error;
 mod flags;
 mod scope;
@@ -9,10 +10,12 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+pub(crate) use alerts::AlertEvent;
+pub use alerts::{AlertConfig, Sink};
 pub use error::BadFlag;
 use error::Cause;
 pub use flags::Flags;
-use flags::{LeaseFlags, OutputFlags};
+use flags::LeaseFlags;
 use reqwest::Url;
 pub use values::{Address, Environment, LogFormat, LogLevel};
 
@@ -47,7 +50,7 @@ pub struct Config {
     pub lease: Option<LeaseConfig>,
     /// `--webhook-url`
     pub webhook_url: Option<Url>,
-    /// Set if a message follows each reload.
+    /// Set if messages about reloads are sent.
     pub alerts: Option<AlertConfig>,
     /// One line for each flag that was given and does nothing, saying why.
     pub notes: Vec<String>,
@@ -70,40 +73,12 @@ pub struct LeaseConfig {
     pub release: bool,
 }
 
-/// The form of an alert.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Sink {
-    /// A Slack attachment.
-    Slack,
-    /// A Microsoft Teams message.
-    Teams,
-    /// A Google Chat message.
-    GoogleChat,
-    /// JSON that names the workload and the sources.
-    Structured,
-    /// Plain text.
-    Text,
-}
-
-/// The message after each reload.
-#[derive(Clone)]
-pub struct AlertConfig {
-    /// Where it goes.
-    pub url: Url,
-    /// Its form.
-    pub sink: Sink,
-    /// The proxy on the way.
-    pub proxy: Option<Url>,
-    /// Text that opens it.
-    pub info: Option<String>,
-}
-
 impl Config {
     /// Checks the flags against each other and the environment.
     pub fn new(flags: Flags, env: Environment) -> Result<Self, BadFlag> {
         let Flags { reloads, safety, scope, process, lease, outputs, renames } = flags;
         let mut notes = Vec::new();
-        let webhook_url = url("--webhook-url or RELOADER_WEBHOOK_URL", outputs.webhook_url.as_deref())?;
+        let webhook_url = values::url("--webhook-url or RELOADER_WEBHOOK_URL", outputs.webhook_url.as_deref())?;
         let settings = Settings {
             names: renames.0,
             scope: scope::scope(&scope, env, &mut notes)?,
@@ -131,7 +106,7 @@ impl Config {
         if settings.rollout_timeout.is_zero() {
             return Err(BadFlag::new("--rollout-timeout", Cause::ZeroTimeout));
         }
-        let alerts = alerts(&outputs, env, &mut notes)?;
+        let alerts = AlertConfig::new(&outputs, env, &mut notes)?;
         let idle = [
             (
                 reloads.sync_after_restart,
@@ -209,40 +184,4 @@ fn election(flags: LeaseFlags, env: Environment) -> Result<Option<LeaseConfig>, 
     } else {
         Ok(flags.enable_ha.then_some(lease))
     }
-}
-
-fn alerts(flags: &OutputFlags, env: Environment, notes: &mut Vec<String>) -> Result<Option<AlertConfig>, BadFlag> {
-    let address = flags.alert_webhook_url.as_deref().filter(|url| !url.trim().is_empty());
-    if !flags.alert_on_reload {
-        if address.is_some() {
-            notes.push("ALERT_WEBHOOK_URL does nothing without ALERT_ON_RELOAD=true".into());
-        }
-        return Ok(None);
-    }
-    let Some(address) = url("--alert-webhook-url or ALERT_WEBHOOK_URL", address)? else {
-        notes.push("ALERT_ON_RELOAD does nothing without ALERT_WEBHOOK_URL".into());
-        return Ok(None);
-    };
-    let sink = match flags.alert_sink.as_deref().unwrap_or_default().trim().to_ascii_lowercase().as_str() {
-        "slack" => Sink::Slack,
-        "teams" => Sink::Teams,
-        "gchat" => Sink::GoogleChat,
-        _ if flags.alert_structured => Sink::Structured,
-        _ => Sink::Text,
-    };
-    let proxy = flags.alert_proxy.clone().or_else(|| env("ALERT_PROXY")).filter(|proxy| !proxy.trim().is_empty());
-    let proxy = proxy.map(|proxy| if proxy.contains("://") { proxy } else { format!("http://{}", proxy.trim()) });
-    Ok(Some(AlertConfig {
-        url: address,
-        sink,
-        proxy: url("--alert-proxy or ALERT_WEBHOOK_PROXY", proxy.as_deref())?,
-        info: flags.alert_additional_info.as_deref().map(str::trim).filter(|info| !info.is_empty()).map(Into::into),
-    }))
-}
-
-/// Checked here and not by clap, whose error would quote it.
-fn url(flag: &'static str, text: Option<&str>) -> Result<Option<Url>, BadFlag> {
-    let Some(text) = text.map(crate::model::scope::unquote).filter(|text| !text.is_empty()) else { return Ok(None) };
-    let url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-    url.map(Some).ok_or_else(|| BadFlag::new(flag, Cause::NotUrl))
 }

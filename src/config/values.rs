@@ -3,9 +3,10 @@
 use std::fmt;
 use std::str::FromStr;
 
+use reqwest::Url;
 use tracing::level_filters::LevelFilter;
 
-use super::error::Cause;
+use super::error::{BadFlag, Cause};
 use crate::model::annotation;
 use crate::model::scope::{is_qualified_name, is_subdomain, unquote};
 
@@ -28,6 +29,18 @@ pub(super) fn annotation_name(text: &str) -> Result<String, Cause> {
 pub(super) fn object_name(text: &str) -> Result<String, Cause> {
     // Room is left for the suffix of a ledger's shard.
     if is_subdomain(text) && text.len() <= 240 { Ok(text.into()) } else { Err(Cause::NotObjectName) }
+}
+
+/// Checked here and not by clap, whose error would quote it.
+pub(super) fn url(flag: &'static str, text: Option<&str>) -> Result<Option<Url>, BadFlag> {
+    let text = unquote(text.unwrap_or_default());
+    if text.is_empty() {
+        return Ok(None);
+    }
+    match Url::parse(text) {
+        Ok(url) if matches!(url.scheme(), "http" | "https") => Ok(Some(url)),
+        _ => Err(BadFlag::new(flag, Cause::NotUrl)),
+    }
 }
 
 /// The entries of a flag that takes commas and repeats.

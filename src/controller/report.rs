@@ -6,10 +6,11 @@ use tokio::task::JoinHandle;
 use tracing::{debug, info, warn};
 
 use crate::cluster::{Api, Event, Events};
-use crate::config::Config;
+use crate::config::{AlertEvent, Config};
 use crate::engine::{Notice, Reason, Subject};
+use crate::model::digest::fingerprint;
 use crate::model::{Settings, Time};
-use crate::observe::{Alert, Alerts, Metrics};
+use crate::observe::{Alert, Alerts, Metrics, News};
 
 pub(super) struct Reporter {
     settings: Arc<Settings>,
@@ -32,39 +33,27 @@ impl Reporter {
         }
     }
 
-    pub fn report(&self, Notice { subject, reason, message, sources }: Notice, at: Time) {
-        let (api_version, kind, namespace, name, uid) = match subject {
-            Subject::Workload(workload) => {
-                let kind = self.settings.kind(workload.key.kind);
-                (&*kind.api_version, &*kind.name, workload.key.namespace, workload.key.name, Some(workload.uid))
-            }
-            Subject::Source(key, uid) => {
-                (key.id.kind.api_version(), key.id.kind.name(), key.namespace, key.id.name, uid)
-            }
-        };
-        match reason {
-            Reason::ReloadFailAgain => debug!("{kind} {namespace}/{name}: {message}"),
-            _ if reason.is_warning() => warn!("{kind} {namespace}/{name}: {message}"),
-            _ => info!("{kind} {namespace}/{name}: {message}"),
+    pub fn report(&mut self, notice: Notice, at: Time) {
+        let object = Object::of(&notice.subject, &self.settings);
+        log(&object, &notice);
+        self.metrics.notice(notice.reason, object.namespace);
+        if let Some(alerts) = &mut self.alerts {
+            alert(alerts, &object, &notice, at);
         }
-        self.metrics.notice(reason, &namespace);
-        if let Some(alerts) = self.alerts.as_ref().filter(|_| reason == Reason::Reloaded) {
-            alerts.send(&Alert { kind, namespace: &namespace, name: &name, sources: &sources, at });
-        }
-        if let Some((event, uid)) = reason.event().zip(uid).filter(|_| !self.settings.dry_run) {
-            let (api_version, kind) = (api_version.into(), kind.into());
-            let (warning, once) = (reason.is_warning(), reason == Reason::InvalidAnnotation);
+        if let (Some(reason), Some(uid)) = (notice.reason.event(), object.uid)
+            && !self.settings.dry_run
+        {
             self.events.post(Event {
-                api_version,
-                kind,
-                namespace,
-                name,
-                uid,
-                reason: event,
-                warning,
-                message,
+                api_version: object.api_version.into(),
+                kind: object.kind.into(),
+                namespace: object.namespace.clone(),
+                name: object.name.clone(),
+                uid: uid.clone(),
+                reason,
+                warning: notice.reason.is_warning(),
+                message: notice.message.clone(),
                 at,
-                once,
+                once: notice.reason == Reason::InvalidAnnotation,
             });
         }
     }
@@ -75,5 +64,67 @@ impl Reporter {
         for task in self.tasks {
             task.await.ok();
         }
+    }
+}
+
+/// The API object that a notice is about.
+struct Object<'a> {
+    api_version: &'a str,
+    kind: &'a str,
+    namespace: &'a Arc<str>,
+    name: &'a Arc<str>,
+    uid: Option<&'a Arc<str>>,
+}
+
+impl<'a> Object<'a> {
+    fn of(subject: &'a Subject, settings: &'a Settings) -> Self {
+        match subject {
+            Subject::Workload(workload) => {
+                let kind = settings.kind(workload.key.kind);
+                Self {
+                    api_version: &kind.api_version,
+                    kind: &kind.name,
+                    namespace: &workload.key.namespace,
+                    name: &workload.key.name,
+                    uid: Some(&workload.uid),
+                }
+            }
+            Subject::Source(key, uid) => Self {
+                api_version: key.id.kind.api_version(),
+                kind: key.id.kind.name(),
+                namespace: &key.namespace,
+                name: &key.id.name,
+                uid: uid.as_ref(),
+            },
+        }
+    }
+}
+
+fn log(object: &Object, notice: &Notice) {
+    let kind = object.kind;
+    let namespace = &**object.namespace;
+    let name = &**object.name;
+    let reason = notice.reason.event();
+    let source = notice.sources.first().map(|source| format!("{}/{}", source.kind.name(), source.name));
+    let line = format!("{kind} {namespace}/{name}: {}", notice.message);
+    match notice.reason {
+        Reason::ReloadFailAgain => debug!(namespace, kind, name, source, reason, "{line}"),
+        other if other.is_warning() => warn!(namespace, kind, name, source, reason, "{line}"),
+        _ => info!(namespace, kind, name, source, reason, "{line}"),
+    }
+}
+
+fn alert(alerts: &mut Alerts, object: &Object, notice: &Notice, at: Time) {
+    let reload =
+        Alert { kind: object.kind, namespace: object.namespace, name: object.name, sources: &notice.sources, at };
+    let message = Some(notice.message.as_str());
+    match notice.reason {
+        Reason::Reloaded => alerts.send(&News { reload, event: AlertEvent::Reloaded, detail: None }),
+        Reason::RolloutFailed => alerts.send(&News { reload, event: AlertEvent::Failed, detail: message }),
+        Reason::Halted => {
+            let change = fingerprint([object.namespace.as_bytes(), notice.message.as_bytes()]);
+            alerts.send_halt(&News { reload, event: AlertEvent::Halted, detail: message }, change);
+        }
+        _ => {}
     }
 }

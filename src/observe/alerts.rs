@@ -1,120 +1,68 @@
-//! The message after each reload, sent from a queue so that a slow sink delays nothing.
+//! Sends alerts from a queue, so that a slow sink delays nothing.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
-use serde_json::{Value, json};
 use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 use tracing::warn;
 
-use super::{Endpoint, Metrics};
-use crate::config::{AlertConfig, Sink};
-use crate::model::{SourceId, Time};
+use super::message::{Alert, Message, News, PLAIN_RELOAD};
+use super::metrics::Metrics;
+use super::outbound::Endpoint;
+use crate::config::{AlertConfig, AlertEvent};
+use crate::model::Time;
 use crate::retry;
 
 const QUEUE: usize = 2000;
-/// Keeps a message well under the 28 KB that Teams takes.
-const MAX_SOURCES: usize = 20;
-
-/// The body of a POST.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Message {
-    /// Its Content-Type.
-    pub content_type: &'static str,
-    /// Its text.
-    pub body: String,
-}
-
-impl From<Value> for Message {
-    fn from(json: Value) -> Self {
-        Self { content_type: "application/json; charset=UTF-8", body: json.to_string() }
-    }
-}
-
-/// A reload to tell of.
-#[derive(Clone, Debug)]
-pub struct Alert<'a> {
-    /// The workload's kind.
-    pub kind: &'a str,
-    /// Its namespace.
-    pub namespace: &'a str,
-    /// Its name.
-    pub name: &'a str,
-    /// The sources that changed. None if a notification was the reason.
-    pub sources: &'a [SourceId],
-    /// When it happened.
-    pub at: Time,
-}
-
-impl Alert<'_> {
-    /// Writes it for a sink. `info` opens the message.
-    pub fn render(&self, sink: Sink, info: Option<&str>) -> Message {
-        let bold = |text: &str| match sink {
-            Sink::Slack | Sink::GoogleChat => format!("*{text}*"),
-            Sink::Teams => format!("**{text}**"),
-            Sink::Structured | Sink::Text => text.to_owned(),
-        };
-        let sources = &self.sources[..self.sources.len().min(MAX_SOURCES)];
-        let named: Vec<String> = sources.iter().map(|it| format!("{} {}", it.kind.name(), bold(&it.name))).collect();
-        let cause = match self.sources.len() - sources.len() {
-            _ if named.is_empty() => "a notification".into(),
-            0 => format!("a change of {}", named.join(", ")),
-            more => format!("a change of {} and {more} more", named.join(", ")),
-        };
-        let opening = info.map(|info| format!("{info} : ")).unwrap_or_default();
-        let text = format!(
-            "{opening}Reloader reloaded {} {} in namespace {} for {cause}",
-            self.kind,
-            bold(self.name),
-            bold(self.namespace)
-        );
-        match sink {
-            // Slack reads these three as markup, `<!channel>` among it.
-            Sink::Slack => {
-                let text = text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
-                json!({"attachments": [{"text": text, "fallback": text, "color": "good", "author_name": "Reloader", "mrkdwn_in": ["text"]}]}).into()
-            }
-            Sink::Teams | Sink::GoogleChat => json!({"text": text}).into(),
-            Sink::Structured => json!({
-                "event": "reload",
-                "workloadKind": self.kind,
-                "workloadName": self.name,
-                "workloadNamespace": self.namespace,
-                "resourceKind": sources.first().map(|it| it.kind.name()),
-                "resourceName": sources.first().map(|it| &it.name),
-                "resourceNamespace": self.namespace,
-                "sources": sources,
-                "timestamp": self.at.to_string(),
-                "additional": info,
-            })
-            .into(),
-            Sink::Text => Message { content_type: "text/plain; charset=utf-8", body: text },
-        }
-    }
-}
+/// The places of the queue that good news leaves free, so that a flood of reloads cannot crowd out a failure.
+const RESERVED: usize = 200;
+/// A halt is repeated within the hour while it lasts, so one that has been silent for this long is over.
+const HALT_MEMORY: Duration = Duration::from_secs(2 * 3600);
 
 /// The queue. Dropping it lets the task end once all is sent.
 pub(crate) struct Alerts {
     queue: mpsc::Sender<Message>,
     config: AlertConfig,
     metrics: Arc<Metrics>,
+    /// The halted changes that people know of, with when each was last reported.
+    halts: BTreeMap<u64, Time>,
 }
 
 impl Alerts {
     pub fn start(config: AlertConfig, metrics: Arc<Metrics>) -> (Self, JoinHandle<()>) {
         let (queue, messages) = mpsc::channel(QUEUE);
-        let task =
-            tokio::spawn(send_all(Endpoint::new(config.url.clone(), config.proxy.clone()), messages, metrics.clone()));
-        (Self { queue, config, metrics }, task)
+        let endpoint = Endpoint::new(config.url.clone(), config.proxy.clone());
+        let task = tokio::spawn(send_all(endpoint, messages, metrics.clone()));
+        (Self { queue, config, metrics, halts: BTreeMap::new() }, task)
     }
 
-    pub fn send(&self, alert: &Alert) {
-        if self.queue.try_send(alert.render(self.config.sink, self.config.info.as_deref())).is_err() {
+    /// Queues a message, if its event is wanted.
+    pub fn send(&self, news: &News) {
+        if !self.config.wants(news.event) {
+            return;
+        }
+        let is_routine = matches!(news.event, AlertEvent::Reloaded | AlertEvent::Completed);
+        let has_room = !is_routine || self.queue.capacity() > RESERVED;
+        let event = if self.config.chosen.is_empty() { PLAIN_RELOAD } else { news.event.word() };
+        let message = news.render(self.config.sink, self.config.info.as_deref(), event);
+        if !has_room || self.queue.try_send(message).is_err() {
+            let Alert { kind, namespace, name, .. } = news.reload;
             warn!(
-                "Dropped the alert about {} {}/{}: {QUEUE} others wait for the sink",
-                alert.kind, alert.namespace, alert.name
+                kind,
+                namespace, name, "Dropped the alert about {kind} {namespace}/{name}: too many wait for the sink"
             );
             self.metrics.error("alert_dropped");
+        }
+    }
+
+    /// Queues a message about a halt, unless another workload that waits for the same change has had one.
+    pub fn send_halt(&mut self, news: &News, change: u64) {
+        let now = news.reload.at;
+        self.halts.retain(|_, reported| now - *reported < HALT_MEMORY);
+        if self.halts.insert(change, now).is_none() {
+            self.send(news);
         }
     }
 }

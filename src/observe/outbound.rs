@@ -8,7 +8,7 @@ use reqwest::header::CONTENT_TYPE;
 use reqwest::redirect::Policy;
 use reqwest::{Client, Proxy, StatusCode, Url};
 
-use super::Message;
+use super::message::Message;
 use crate::retry::{Transient, retry_after};
 
 const TIMEOUT: Duration = Duration::from_secs(10);

@@ -112,3 +112,15 @@ fn a_flag_that_does_nothing_says_so() {
     let config = parse("--alert-on-reload --alert-webhook-url=http://127.0.0.1/ --alert-sink=GChat", &[]).unwrap();
     assert!(config.notes.is_empty() && config.alerts.is_some_and(|alerts| alerts.sink == Sink::GoogleChat));
 }
+
+#[test]
+fn alert_on_turns_alerts_on_and_takes_only_its_words() {
+    let url = "--alert-webhook-url=http://127.0.0.1/";
+    let config =
+        parse(&format!("--alert-on=Failed,halted --alert-on recovered --alert-sink=webex {url}"), &[]).unwrap();
+    assert!(config.notes.is_empty() && config.alerts.is_some_and(|alerts| alerts.sink == Sink::Webex));
+    assert!(parse(&format!("--alert-on= {url}"), &[]).unwrap().alerts.is_none());
+    assert!(parse("--alert-on=failed", &[]).unwrap().notes[0].contains("ALERT_WEBHOOK_URL"));
+    let error = parse("--alert-on=broken", &[]).err().unwrap();
+    assert!(error.contains("--alert-on") && error.contains("broken"), "{error}");
+}

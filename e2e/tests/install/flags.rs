@@ -39,6 +39,7 @@ const VALUES: &[(&str, &[&str])] = &[
     ("debounce: 0, flapThreshold: 0", &["--debounce=0", "--flap-threshold=0"]),
     ("debounce: 1.5s, flapThreshold: 1000000", &["--debounce=1.5s", "--flap-threshold=1000000"]),
     ("onRevert: restart", &["--on-revert=restart"]),
+    ("alertOn: [failed, halted]", &["--alert-on=failed,halted"]),
     ("dryRun: true", &["--dry-run=true"]),
     ("maxConcurrentRollouts: 3, rolloutTimeout: 1h30m", &["--max-concurrent-rollouts=3", "--rollout-timeout=1h30m"]),
     (

@@ -16,6 +16,7 @@ switches:
 
 # Passed on unless empty. 0 is not empty.
 settings:
+  alertOn: --alert-on
   debounce: --debounce
   defaultKeys: --default-keys
   defaultPausePeriod: --default-pause-period

@@ -11,7 +11,7 @@
     enablePProf, namespaces, ignoreNamespaces, namespaceSelector, resourceLabelSelector, ignoredWorkloadTypes,
     debounce, rolloutTimeout, defaultPausePeriod, flapThreshold, maxConcurrentRollouts, webhookUrl, defaultWindow,
     pprofAddr, reloadStrategy, onRevert, defaultKeys, defaultRolloutStrategy, logLevel, logFormat, metricsPort,
-    extraArgs, workloadKinds, matchLabels,
+    extraArgs, workloadKinds, matchLabels, alertOn,
     legacy: {rbac},
     custom_annotations: {
       auto, configmap, configmap_auto, configmap_exclude, hold, ignore, keys, match, pausePeriod, pauseTime,

@@ -1,0 +1,132 @@
+//! Where alerts go, in which form, and for which events.
+
+use std::collections::BTreeSet;
+
+use reqwest::Url;
+
+use super::error::{BadFlag, Cause};
+use super::flags::OutputFlags;
+use super::values::{Environment, list, url};
+
+/// The form of an alert.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Sink {
+    /// A Slack attachment.
+    Slack,
+    /// A Microsoft Teams message.
+    Teams,
+    /// A Google Chat message.
+    GoogleChat,
+    /// JSON that names the workload and the sources.
+    Structured,
+    /// Plain text.
+    Text,
+    /// A Webex message.
+    Webex,
+}
+
+/// What an alert can be about.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum AlertEvent {
+    Reloaded,
+    Completed,
+    Failed,
+    Halted,
+    Recovered,
+    RolledBack,
+}
+
+impl AlertEvent {
+    const ALL: [Self; 6] =
+        [Self::Reloaded, Self::Completed, Self::Failed, Self::Halted, Self::Recovered, Self::RolledBack];
+
+    /// Its word in `--alert-on`.
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Reloaded => "reloaded",
+            Self::Completed => "completed",
+            Self::Failed => "failed",
+            Self::Halted => "halted",
+            Self::Recovered => "recovered",
+            Self::RolledBack => "rolled-back",
+        }
+    }
+}
+
+/// The messages about reloads.
+#[derive(Clone)]
+pub struct AlertConfig {
+    /// Where they go.
+    pub url: Url,
+    /// Their form.
+    pub sink: Sink,
+    /// The proxy on the way.
+    pub proxy: Option<Url>,
+    /// Text that opens each.
+    pub info: Option<String>,
+    /// `--alert-on`; empty if it was not given.
+    pub(crate) chosen: BTreeSet<AlertEvent>,
+}
+
+impl AlertConfig {
+    /// Whether a message is sent for this event.
+    pub(crate) fn wants(&self, event: AlertEvent) -> bool {
+        if !self.chosen.is_empty() {
+            return self.chosen.contains(&event);
+        }
+        match self.sink {
+            // A program reads these, and may take any message for a reload.
+            Sink::Structured | Sink::Text => event == AlertEvent::Reloaded,
+            Sink::Slack | Sink::Teams | Sink::GoogleChat | Sink::Webex => event != AlertEvent::Completed,
+        }
+    }
+
+    /// `None` if no alerts are sent.
+    pub(super) fn new(flags: &OutputFlags, env: Environment, notes: &mut Vec<String>) -> Result<Option<Self>, BadFlag> {
+        let chosen: BTreeSet<AlertEvent> = list(&flags.alert_on).map(event).collect::<Result<_, _>>()?;
+        let address = given(flags.alert_webhook_url.as_deref());
+        if !flags.alert_on_reload && chosen.is_empty() {
+            if address.is_some() {
+                notes.push("ALERT_WEBHOOK_URL does nothing without ALERT_ON_RELOAD=true or --alert-on".into());
+            }
+            return Ok(None);
+        }
+        let Some(url) = url("--alert-webhook-url or ALERT_WEBHOOK_URL", address)? else {
+            let switch = if chosen.is_empty() { "ALERT_ON_RELOAD" } else { "--alert-on" };
+            notes.push(format!("{switch} does nothing without ALERT_WEBHOOK_URL"));
+            return Ok(None);
+        };
+        if chosen.contains(&AlertEvent::RolledBack) {
+            notes.push("--alert-on=rolled-back does nothing here: the controller rolls no source back".into());
+        }
+        let info = given(flags.alert_additional_info.as_deref()).map(Into::into);
+        Ok(Some(Self { url, sink: sink(flags), proxy: proxy(flags, env)?, info, chosen }))
+    }
+}
+
+fn given(text: Option<&str>) -> Option<&str> {
+    text.map(str::trim).filter(|text| !text.is_empty())
+}
+
+fn event(word: &str) -> Result<AlertEvent, BadFlag> {
+    let found = AlertEvent::ALL.into_iter().find(|event| event.word().eq_ignore_ascii_case(word));
+    found.ok_or_else(|| BadFlag::new("--alert-on or ALERT_ON", Cause::NotAlertEvent(word.into())))
+}
+
+fn sink(flags: &OutputFlags) -> Sink {
+    match flags.alert_sink.as_deref().unwrap_or_default().trim().to_ascii_lowercase().as_str() {
+        "slack" => Sink::Slack,
+        "teams" => Sink::Teams,
+        "gchat" => Sink::GoogleChat,
+        "webex" => Sink::Webex,
+        _ if flags.alert_structured => Sink::Structured,
+        _ => Sink::Text,
+    }
+}
+
+fn proxy(flags: &OutputFlags, env: Environment) -> Result<Option<Url>, BadFlag> {
+    let address = flags.alert_proxy.clone().or_else(|| env("ALERT_PROXY"));
+    let Some(address) = given(address.as_deref()) else { return Ok(None) };
+    let scheme = if address.contains("://") { "" } else { "http://" };
+    url("--alert-proxy or ALERT_WEBHOOK_PROXY", Some(&format!("{scheme}{address}")))
+}
