@@ -44,12 +44,17 @@ impl Scope {
 
 /// Reads a label selector as kubectl does, and also `key:value`, `key:*`, `key=*` and the whole in quotes.
 pub fn parse_selector(text: &str) -> Result<Selector, String> {
+    // A comma ends a term, except within the brackets of `in` and `notin`.
     let mut depth = 0_i32;
-    let between_terms = move |c: char| {
-        depth += i32::from(c == '(') - i32::from(c == ')');
+    let ends_term = move |c: char| {
+        match c {
+            '(' => depth += 1,
+            ')' => depth -= 1,
+            _ => {}
+        }
         c == ',' && depth == 0
     };
-    let terms = text.split(between_terms).map(unquote).filter(|term| !term.is_empty());
+    let terms = text.split(ends_term).map(unquote).filter(|term| !term.is_empty());
     terms.map(|term| requirement(term).ok_or_else(|| format!("{term:?} is not a label requirement"))).collect()
 }
 

@@ -194,12 +194,14 @@ impl Metrics {
     }
 
     fn measure_process(&self) -> Option<()> {
-        let (status, stat) =
-            (std::fs::read_to_string("/proc/self/status").ok()?, std::fs::read_to_string("/proc/self/stat").ok()?);
+        let status = std::fs::read_to_string("/proc/self/status").ok()?;
         let kibibytes: f64 = status.split_once("VmRSS:")?.1.split_whitespace().next()?.parse().ok()?;
         self.memory.with_label_values(NONE).set(kibibytes * 1024.0);
-        let ticks: f64 =
-            stat.rsplit_once(')')?.1.split_whitespace().skip(11).take(2).filter_map(|it| it.parse::<f64>().ok()).sum();
+
+        // User and system time are the 12th and 13th fields after the command's name, which may hold spaces.
+        let stat = std::fs::read_to_string("/proc/self/stat").ok()?;
+        let times = stat.rsplit_once(')')?.1.split_whitespace().skip(11).take(2);
+        let ticks: f64 = times.filter_map(|it| it.parse::<f64>().ok()).sum();
         let cpu = self.cpu.with_label_values(NONE);
         cpu.inc_by((ticks / TICKS_PER_SECOND - cpu.get()).max(0.0));
         Some(())

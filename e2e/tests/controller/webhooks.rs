@@ -129,3 +129,23 @@ fn a_webhook_hears_once_of_a_watched_change_in_downtime_and_never_of_a_start() {
     s.change(CONFIGMAP, "marker");
     assert!(hook.wait_for(2)[1].text().contains("marker"));
 }
+
+#[test]
+fn a_failure_and_its_halt_are_one_message_each() {
+    let s = sandbox_with_pods();
+    let names = ["a", "b", "c"];
+    s.add(names.map(app));
+    let sink = Listener::start();
+    let flags = ["--max-concurrent-rollouts=1", "--rollout-timeout=6s", "--alert-structured", "--log-format=json"];
+    let controller = s.launch(&flags).env("ALERT_ON", "failed,halted").env("ALERT_WEBHOOK_URL", sink.url()).start();
+    s.set(CONFIGMAP, "settings", "key", CRASH);
+    until("two halts", || names.iter().filter(|name| !s.events(name, "ReloadHalted").is_empty()).count() == 2);
+    let line: Value = serde_json::from_str(&controller.wait_log(&["RolloutFailed"])).unwrap();
+    controller.terminate();
+
+    let messages: Vec<Value> = sink.requests().iter().map(|request| request.json()).collect();
+    assert_eq!(messages.iter().map(|it| it.text("/event")).collect::<Vec<_>>(), ["failed", "halted"]);
+    let victim = messages[0].text("/workloadName");
+    assert_eq!(messages[0]["detail"], s.events(victim, "RolloutFailed")[0]["message"]);
+    assert_eq!([line.text("/kind"), line.text("/namespace"), line.text("/name")], ["Deployment", &s.ns, victim]);
+}
