@@ -3,9 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::StreamExt;
+use futures::future::join_all;
 use tokio::sync::{mpsc, watch};
-use tokio::time::{Instant, sleep, timeout_at};
+use tokio::time::{Instant, timeout_at};
 use tracing::warn;
 
 use super::Fatal;
@@ -14,10 +14,10 @@ use crate::engine::{Input, Loaded};
 use crate::ledger::Ledger;
 use crate::model::digest::Key;
 use crate::model::record::SHARDS;
+use crate::retry::Backoff;
 
 /// Long enough for an API server to restart, and short enough for a wrong address to be noticed.
 const REACH_PATIENCE: Duration = Duration::from_secs(30);
-const CONCURRENT_LOADS: usize = 2;
 
 /// How far this replica has come.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -29,19 +29,22 @@ pub(super) enum Role {
 
 /// Returns once the API server has answered, with anything but a refusal of our credentials.
 pub(super) async fn reach(api: &Api) -> Result<(), Fatal> {
-    let (deadline, mut cause) = (Instant::now() + REACH_PATIENCE, None);
+    let deadline = Instant::now() + REACH_PATIENCE;
+    let mut backoff = Backoff::up_to(Duration::from_secs(1));
+    let mut last_error = None;
     while let Ok(answer) = timeout_at(deadline, api.read("/version")).await {
-        match answer {
-            Err(error) if matches!(error, ApiError::Transport(_)) || error.code() == Some(401) => {
-                if cause.replace(error.to_string()).is_none() {
-                    warn!("Waiting up to {} s for the cluster at {}: {error}", REACH_PATIENCE.as_secs(), api.host());
-                }
-                sleep(Duration::from_millis(500)).await;
-            }
+        let error = match answer {
+            Err(error) if matches!(error, ApiError::Transport(_)) || error.code() == Some(401) => error,
             _ => return Ok(()),
+        };
+        if last_error.is_none() {
+            warn!("Waiting up to {} s for the cluster at {}: {error}", REACH_PATIENCE.as_secs(), api.host());
         }
+        last_error = Some(error);
+        backoff.wait().await;
     }
-    Err(Fatal::Unreachable { host: api.host().into(), cause: cause.unwrap_or_else(|| "it does not answer".into()) })
+    let cause = last_error.map_or_else(|| "it does not answer".into(), |error| error.to_string());
+    Err(Fatal::Unreachable { host: api.host().into(), cause })
 }
 
 /// Leads for as long as this replica may. `ledger` is `None` in a dry run.
@@ -84,8 +87,9 @@ async fn load(ledger: Option<&Ledger>, keys: [Key; SHARDS], inputs: &mpsc::Sende
         inputs.send(Input::Loaded(shard, loaded)).await.ok();
         known
     };
-    let known = futures::stream::iter(keys.into_iter().enumerate()).map(load).buffer_unordered(CONCURRENT_LOADS);
-    if !known.collect::<Vec<_>>().await.contains(&true) && ledger.is_some() {
+    // All at once, so that a shard that keeps failing holds up no other. The ledger bounds the requests.
+    let known = join_all(keys.into_iter().enumerate().map(load)).await;
+    if ledger.is_some() && !known.contains(&true) {
         warn!("There is no stored state, as on a first start: nothing is reloaded for changes made before now");
     }
 }

@@ -1,8 +1,7 @@
 //! Reads and writes the Secrets that hold the shards.
 
 use std::collections::BTreeMap;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use base64::Engine as _;
@@ -12,6 +11,7 @@ use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::Secret;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use tokio::sync::Semaphore;
+use tokio::time::{Instant, sleep_until};
 use tracing::{debug, info, warn};
 
 use super::format::{self, Distrust, Shard};
@@ -28,8 +28,13 @@ pub const INSTALL_LABEL: &str = "reloader/install";
 const DATA_KEY: &str = "shard";
 /// Changes with every write, so that writing a shard back gives it a new resourceVersion.
 const WRITER: &str = "reloader/writer";
-/// A server that is starting, or has not yet seen a new role, refuses for a moment.
-const REFUSALS_BELIEVED: u32 = 3;
+/// How long a load waits out a refusal. A server that is starting refuses for a moment, as does one whose roles are
+/// being replaced, and a shard that is given up forgets the changes that were made while no controller ran.
+const REFUSAL_PATIENCE: Duration = Duration::from_secs(5);
+/// How long a load fails before the log says so.
+const QUIET_FOR: Duration = Duration::from_secs(4);
+/// A shard that is being loaded is in memory twice, packed and unpacked.
+const CONCURRENT_LOADS: usize = 2;
 /// Shards tend to fall due together, and each request in flight costs a connection and a few copies of its shard.
 const CONCURRENT_REQUESTS: usize = 4;
 
@@ -60,9 +65,32 @@ enum StoreError {
 }
 
 impl StoreError {
-    fn is_passing(&self) -> bool {
-        matches!(self, Self::Api(error) if error.is_passing() || error.code() == Some(409))
+    fn code(&self) -> Option<u16> {
+        if let Self::Api(error) = self { error.code() } else { None }
     }
+
+    fn is_passing(&self) -> bool {
+        matches!(self, Self::Api(error) if error.is_passing()) || self.code() == Some(409)
+    }
+
+    fn is_forbidden(&self) -> bool {
+        self.code() == Some(403)
+    }
+}
+
+/// What is known of one shard's Secret.
+#[derive(Default)]
+struct Known {
+    /// As we last saw it, which makes the next write conditional. `None` if the next write is to create it.
+    metadata: Option<ObjectMeta>,
+    /// Why it lives in memory only, as the log has said.
+    refusal: Option<Refusal>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Refusal {
+    Forbidden,
+    Other,
 }
 
 /// One install's ledger.
@@ -71,64 +99,72 @@ pub(crate) struct Ledger {
     collection: String,
     install: String,
     writer: String,
-    /// The metadata of each shard as we last saw it, which makes the next write conditional.
-    known: Mutex<BTreeMap<usize, ObjectMeta>>,
-    warned: AtomicBool,
-    turns: Semaphore,
+    shards: Mutex<BTreeMap<usize, Known>>,
+    loads: Semaphore,
+    requests: Semaphore,
 }
 
 impl Ledger {
     pub fn new(api: Api, namespace: &str, install: &str, writer: &str) -> Self {
-        let collection = Api::path("v1", "secrets", Some(namespace));
         Self {
             api,
-            collection,
+            collection: Api::path("v1", "secrets", Some(namespace)),
             install: install.into(),
             writer: writer.into(),
-            known: Mutex::default(),
-            warned: AtomicBool::new(false),
-            turns: Semaphore::new(CONCURRENT_REQUESTS),
+            shards: Mutex::default(),
+            loads: Semaphore::new(CONCURRENT_LOADS),
+            requests: Semaphore::new(CONCURRENT_REQUESTS),
         }
     }
 
-    fn known(&self) -> std::sync::MutexGuard<'_, BTreeMap<usize, ObjectMeta>> {
-        self.known.lock().unwrap_or_else(PoisonError::into_inner)
+    fn shards(&self) -> MutexGuard<'_, BTreeMap<usize, Known>> {
+        self.shards.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn name(&self, shard: usize) -> String {
+        shard_name(&self.install, shard)
     }
 
     /// Reads a shard and writes it back, which fences the last leader and shows that it can be kept up to date.
     ///
     /// It tries until the server gives a clear answer: a shard that cannot be read just now is not lost.
     pub async fn load(&self, shard: usize, fresh: Key) -> Loaded {
-        let lost = |refused| Loaded { key: fresh, records: Vec::new(), written_at: None, refused };
-        let (mut failures, mut refusals) = (0_u32, 0);
+        let empty = |refused| Loaded { key: fresh, records: Vec::new(), written_at: None, refused };
         let mut backoff = Backoff::up_to(Duration::from_secs(8));
+        let mut warn_at = Some(Instant::now() + QUIET_FOR);
+        let mut give_up_at = None;
         loop {
-            match self.claim(shard, &fresh).await {
+            let error = match self.claim(shard, &fresh).await {
                 Ok(Some(Shard { key, written_at, records })) => {
                     return Loaded { key, records, written_at: Some(written_at), refused: false };
                 }
-                Ok(None) => return lost(false),
-                Err(error) => {
-                    refusals += u32::from(!error.is_passing());
-                    // Another shard's refusal has already been waited out.
-                    if refusals >= REFUSALS_BELIEVED || (refusals > 0 && self.warned.load(Ordering::Relaxed)) {
-                        self.complain(shard, &error, true);
-                        return lost(true);
-                    }
-                    if failures == 4 {
-                        warn!(
-                            "Cannot read the Secret {} yet, and its namespaces wait: {error}",
-                            shard_name(&self.install, shard)
-                        );
-                    }
+                Ok(None) => return empty(false),
+                Err(error) => error,
+            };
+
+            let now = Instant::now();
+            let next_try = now + backoff.next_delay();
+            if error.is_passing() {
+                give_up_at = None;
+                if warn_at.take_if(|at| now >= *at).is_some() {
+                    warn!("Cannot read the Secret {} yet, and its namespaces wait: {error}", self.name(shard));
                 }
+                sleep_until(next_try).await;
+                continue;
             }
-            backoff.wait().await;
-            failures = failures.saturating_add(1);
+
+            // A refusal is believed once it has lasted, after one last try.
+            let give_up_at = *give_up_at.get_or_insert(now + REFUSAL_PATIENCE);
+            if now >= give_up_at {
+                self.note_refusal(shard, &error);
+                return empty(true);
+            }
+            sleep_until(next_try.min(give_up_at)).await;
         }
     }
 
     async fn claim(&self, shard: usize, fresh: &Key) -> Result<Option<Shard>, StoreError> {
+        let _turn = self.loads.acquire().await;
         let Some(secret) = self.fetch(shard).await? else { return Ok(None) };
         match format::decode_trusted(payload(&secret), clock::now()) {
             Ok(stored) => self.put(shard, payload(&secret).to_vec()).await.map(|()| Some(stored)),
@@ -136,7 +172,7 @@ impl Ledger {
                 self.put(shard, format::encode(fresh, clock::now(), [].iter())?).await?;
                 warn!(
                     "Starting the stored state in Secret {} afresh, since {distrust}. Nothing is reloaded for the past",
-                    shard_name(&self.install, shard)
+                    self.name(shard)
                 );
                 Ok(None)
             }
@@ -156,20 +192,26 @@ impl Ledger {
         };
         match written.await {
             Ok(()) => {
-                debug!("Stored {}", shard_name(&self.install, shard));
+                self.note_success(shard);
                 Storage::Stored
             }
+            Err(error) if error.is_passing() => {
+                info!("Cannot store the Secret {} just now: {error}", self.name(shard));
+                Storage::Failed
+            }
             Err(error) => {
-                self.complain(shard, &error, !error.is_passing());
-                if error.is_passing() { Storage::Failed } else { Storage::Refused }
+                self.note_refusal(shard, &error);
+                Storage::Refused
             }
         }
     }
 
-    /// Had a new leader caused the conflict, our mandate would be over and the second write would not be sent.
+    /// Writes a shard even if its Secret has been changed or deleted.
+    ///
+    /// Had a new leader caused the conflict, our Lease would have expired and the second write would not be sent.
     async fn overwrite(&self, shard: usize, packed: Vec<u8>) -> Result<(), StoreError> {
         match self.put(shard, packed.clone()).await {
-            Err(StoreError::Api(error)) if matches!(error.code(), Some(404 | 409)) => {
+            Err(error) if matches!(error.code(), Some(404 | 409)) => {
                 self.fetch(shard).await?;
                 self.put(shard, packed).await
             }
@@ -178,60 +220,72 @@ impl Ledger {
     }
 
     async fn fetch(&self, shard: usize) -> Result<Option<Secret>, StoreError> {
-        let _turn = self.turns.acquire().await;
-        self.known().remove(&shard);
-        let secret =
-            self.api.get_opt::<Secret>(&format!("{}/{}", self.collection, shard_name(&self.install, shard))).await?;
-        if let Some(secret) = &secret {
-            if secret.type_.as_deref() != Some(SECRET_TYPE) {
-                return Err(StoreError::Foreign);
-            }
-            self.remember(shard, secret.metadata.clone());
+        let _turn = self.requests.acquire().await;
+        self.remember(shard, None);
+        let path = format!("{}/{}", self.collection, self.name(shard));
+        let Some(secret) = self.api.get_opt::<Secret>(&path).await? else { return Ok(None) };
+        if secret.type_.as_deref() != Some(SECRET_TYPE) {
+            return Err(StoreError::Foreign);
         }
-        Ok(secret)
+        self.remember(shard, Some(secret.metadata.clone()));
+        Ok(Some(secret))
     }
 
-    fn remember(&self, shard: usize, metadata: ObjectMeta) {
-        self.known().insert(shard, ObjectMeta { managed_fields: None, ..metadata });
+    fn remember(&self, shard: usize, metadata: Option<ObjectMeta>) {
+        let slim = metadata.map(|metadata| ObjectMeta { managed_fields: None, ..metadata });
+        self.shards().entry(shard).or_default().metadata = slim;
     }
 
     async fn put(&self, shard: usize, packed: Vec<u8>) -> Result<(), StoreError> {
-        let _turn = self.turns.acquire().await;
-        let (name, known) = (shard_name(&self.install, shard), self.known().get(&shard).cloned());
+        let _turn = self.requests.acquire().await;
+        let name = self.name(shard);
+        let known = self.shards().get(&shard).and_then(|known| known.metadata.clone());
         let (method, path) = match known {
             Some(_) => (Method::PUT, format!("{}/{name}", self.collection)),
             None => (Method::POST, self.collection.clone()),
         };
-        let mut metadata = ObjectMeta { name: Some(name), ..known.unwrap_or_default() };
-        let install = self.install[..self.install.len().min(63)].trim_end_matches(['.', '-']);
-        let labels = [("app.kubernetes.io/managed-by", "reloader"), (INSTALL_LABEL, install)];
-        metadata.labels.get_or_insert_default().extend(labels.map(|(key, value)| (key.into(), value.into())));
-        metadata
-            .annotations
-            .get_or_insert_default()
-            .insert(WRITER.into(), format!("{} at {}", self.writer, clock::now().0));
-        let data = Some([(DATA_KEY.into(), ByteString(packed))].into());
-        let secret = Secret { metadata, data, type_: Some(SECRET_TYPE.into()), ..Secret::default() };
-        let reply = self.api.write(method, &path, &secret).await?;
-        self.remember(shard, serde_json::from_slice::<Secret>(&reply.body).map_err(ApiError::from)?.metadata);
+        let secret = self.secret(ObjectMeta { name: Some(name), ..known.unwrap_or_default() }, packed);
+        let written: Secret = self.api.write(method, &path, &secret).await?.parse()?;
+        self.remember(shard, Some(written.metadata));
         Ok(())
     }
 
-    /// A missing right is the same for every shard, and is said once.
-    fn complain(&self, shard: usize, error: &StoreError, lasting: bool) {
-        let name = shard_name(&self.install, shard);
-        let forbidden = matches!(error, StoreError::Api(error) if error.code() == Some(403));
-        if !lasting {
-            info!("Cannot store the Secret {name} just now: {error}");
-        } else if !forbidden || !self.warned.swap(true, Ordering::Relaxed) {
-            let remedy = if forbidden {
-                " The rights to get, create and update Secrets in the controller's own namespace would bring that."
-            } else {
-                ""
-            };
+    /// Keeps the labels and annotations that others have set.
+    fn secret(&self, mut metadata: ObjectMeta, packed: Vec<u8>) -> Secret {
+        let install = self.install[..self.install.floor_char_boundary(63)].trim_end_matches(['.', '-']);
+        let labels = metadata.labels.get_or_insert_default();
+        labels.insert("app.kubernetes.io/managed-by".into(), "reloader".into());
+        labels.insert(INSTALL_LABEL.into(), install.into());
+        let annotations = metadata.annotations.get_or_insert_default();
+        annotations.insert(WRITER.into(), format!("{} at {}", self.writer, clock::now().0));
+        let data = Some([(DATA_KEY.into(), ByteString(packed))].into());
+        Secret { metadata, data, type_: Some(SECRET_TYPE.into()), ..Secret::default() }
+    }
+
+    /// Warns once for as long as a refusal lasts. A missing right is the same for every shard.
+    fn note_refusal(&self, shard: usize, error: &StoreError) {
+        let refusal = if error.is_forbidden() { Refusal::Forbidden } else { Refusal::Other };
+        let mut shards = self.shards();
+        let (already_said, remedy) = match refusal {
+            Refusal::Forbidden => (
+                shards.values().any(|known| known.refusal == Some(refusal)),
+                " The rights to get, create and update Secrets in the controller's own namespace would bring that.",
+            ),
+            Refusal::Other => (shards.get(&shard).is_some_and(|known| known.refusal == Some(refusal)), ""),
+        };
+        shards.entry(shard).or_default().refusal = Some(refusal);
+        if !already_said {
             warn!(
-                "Keeping state in memory, so changes made while no controller runs are not caught up.{remedy} Secret {name}: {error}"
+                "Keeping state in memory, so changes made while no controller runs are not caught up.{remedy} Secret {}: {error}",
+                self.name(shard)
             );
+        }
+    }
+
+    fn note_success(&self, shard: usize) {
+        match self.shards().entry(shard).or_default().refusal.take() {
+            Some(_) => info!("Storing state in Secret {} again", self.name(shard)),
+            None => debug!("Stored {}", self.name(shard)),
         }
     }
 }

@@ -1,8 +1,11 @@
 //! The stored state: where it is, and what happens when it cannot be trusted or reached.
 
 use std::io::Write;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 use base64::prelude::*;
+use e2e::http::Request;
 use flate2::read::GzDecoder;
 use flate2::write::GzEncoder;
 
@@ -94,7 +97,7 @@ fn a_ledger_that_is_only_unreachable_is_waited_for_and_not_overwritten() {
     s.run(&[]).terminate();
     s.change(CONFIGMAP, "settings");
     let stored = s.ledger();
-    let (failing, failures) = (Switch::on(), std::sync::Arc::new(std::sync::Mutex::new(Vec::new())));
+    let (failing, failures) = (Switch::on(), Arc::new(std::sync::Mutex::new(Vec::new())));
     let proxy = Proxy::start(&s, {
         let (failing, failures, shard) = (failing.clone(), failures.clone(), stored[0].name().to_owned());
         move |request, forward| {
@@ -171,4 +174,52 @@ fn each_install_has_its_own_ledger_which_is_no_source() {
 
     s.run(&["--install-name=blue"]);
     s.expect(&[("web", 1)]);
+}
+
+/// Answers the requests that `matches` picks with `code`, while the switch is on, and counts them.
+fn refusing(
+    s: &Sandbox,
+    code: u16,
+    matches: impl Fn(&Request) -> bool + Send + Sync + 'static,
+) -> (Proxy, Switch, Arc<AtomicUsize>) {
+    let (on, count) = (Switch::on(), Arc::<AtomicUsize>::default());
+    let proxy = Proxy::start(s, {
+        let (on, count) = (on.clone(), count.clone());
+        move |request, forward| {
+            if on.is_on() && matches(request) {
+                count.fetch_add(1, SeqCst);
+                return Proxy::refusal(code, "not now");
+            }
+            forward()
+        }
+    });
+    (proxy, on, count)
+}
+
+#[test]
+fn a_brief_403_at_the_start_forgets_nothing() {
+    let s = sandbox();
+    s.add([idle("web")]);
+    s.run(&[]).terminate();
+    s.change(CONFIGMAP, "settings");
+    let shard = s.ledger()[0].name().to_owned();
+    let (proxy, forbidden, refusals) = refusing(&s, 403, move |request| request.target.contains(&shard));
+    let controller = s.launch(&[]).kubeconfig(&proxy.kubeconfig).spawn();
+    until("a fourth refusal", || refusals.load(SeqCst) >= 4);
+    forbidden.set(false);
+    controller.wait_ready();
+    s.expect(&[("web", 1)]);
+}
+
+#[test]
+fn shards_that_cannot_be_read_hold_up_no_other() {
+    let s = sandbox();
+    s.add([idle("web")]);
+    s.run(&[]).terminate();
+    s.change(CONFIGMAP, "settings");
+    let shard = s.ledger()[0].name().to_owned();
+    let is_another = move |request: &Request| request.target.contains("-ledger-") && !request.target.contains(&shard);
+    let (proxy, ..) = refusing(&s, 500, is_another);
+    s.launch(&[]).kubeconfig(&proxy.kubeconfig).spawn();
+    s.wait_rollouts("web", 1);
 }
