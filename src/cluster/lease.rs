@@ -11,9 +11,26 @@ use k8s_openapi::jiff::Timestamp;
 use tokio::time::{Instant, sleep_until, timeout, timeout_at};
 use tracing::{info, warn};
 
+use super::api::Api;
+use super::error::ApiError;
 use super::guard::LeaseGuard;
-use super::{Api, ApiError};
 use crate::config::LeaseConfig;
+
+/// Giving the Lease up is a courtesy, which must not use up the pod's grace period.
+const RELEASE_TIMEOUT: Duration = Duration::from_secs(2);
+
+/// Another replica's Lease, as it was last seen to change.
+struct Rival {
+    spec: LeaseSpec,
+    expires_at: Instant,
+}
+
+/// How a try at the Lease ended.
+enum Claim {
+    /// It is ours, at this resourceVersion.
+    Held(u64),
+    HeldByAnother,
+}
 
 pub(crate) struct Election {
     api: Api,
@@ -21,16 +38,16 @@ pub(crate) struct Election {
     collection: String,
     identity: String,
     guard: LeaseGuard,
-    /// Another's Lease as it was last seen to change, and when it runs out.
-    rival: Option<(LeaseSpec, Instant)>,
-    said: String,
+    rival: Option<Rival>,
+    /// The error that was last logged, so that each is said once.
+    logged: Option<String>,
 }
 
 impl Election {
     pub fn new(api: Api, config: LeaseConfig, own_namespace: &str, identity: String) -> Self {
         let namespace = config.namespace.as_deref().unwrap_or(own_namespace);
         let collection = Api::path("coordination.k8s.io/v1", "leases", Some(namespace));
-        Self { api, config, collection, identity, guard: LeaseGuard::default(), rival: None, said: String::new() }
+        Self { api, config, collection, identity, guard: LeaseGuard::default(), rival: None, logged: None }
     }
 
     pub fn guard(&self) -> LeaseGuard {
@@ -41,35 +58,43 @@ impl Election {
     pub async fn win(&mut self, lost: impl Fn()) -> u64 {
         loop {
             let began = Instant::now();
-            match timeout(self.config.renew_deadline, self.claim()).await {
-                Ok(Ok(Some(version))) => {
+            let patience = self.config.renew_deadline;
+            match timeout(patience, self.claim()).await.unwrap_or(Err(ApiError::timeout(patience))) {
+                Ok(Claim::Held(version)) => {
                     info!("Leading, as {}", self.identity);
                     return version;
                 }
-                Ok(Ok(None)) => {}
-                Ok(Err(error)) if error.code() == Some(409) => {}
-                Ok(Err(error)) => self.complain(&error),
-                Err(_) => self.complain(&ApiError::timeout(self.config.renew_deadline)),
+                Ok(Claim::HeldByAnother) => {}
+                // Another replica was quicker.
+                Err(error) if error.code() == Some(409) => {}
+                Err(error) => self.log_once(&error),
             }
             lost();
-            let (next, runs_out) = (began + self.config.retry_period, self.rival.as_ref().map(|(_, at)| *at));
-            sleep_until(runs_out.filter(|at| *at > began).map_or(next, |at| at.min(next))).await;
+
+            // Try again after the retry period, or at the very moment that the rival's Lease expires.
+            let mut next_try = began + self.config.retry_period;
+            if let Some(rival) = &self.rival
+                && rival.expires_at > began
+            {
+                next_try = next_try.min(rival.expires_at);
+            }
+            sleep_until(next_try).await;
         }
     }
 
     /// Renews the Lease, and returns when that has failed for too long or another has taken it.
     pub async fn hold(&mut self) {
-        let mut next = Instant::now() + self.config.retry_period;
-        while let Some(end) = self.guard.expiry() {
-            sleep_until(next.min(end)).await;
-            next = Instant::now() + self.config.retry_period;
+        let mut next_try = Instant::now() + self.config.retry_period;
+        while let Some(expiry) = self.guard.expiry() {
+            sleep_until(next_try.min(expiry)).await;
+            next_try = Instant::now() + self.config.retry_period;
             if !self.guard.is_held() {
                 break;
             }
-            match timeout_at(end, self.claim()).await {
-                Ok(Ok(Some(_))) => {}
-                Ok(Err(error)) => self.complain(&error),
-                Ok(Ok(None)) | Err(_) => break,
+            match timeout_at(expiry, self.claim()).await {
+                Ok(Ok(Claim::Held(_))) => {}
+                Ok(Err(error)) => self.log_once(&error),
+                Ok(Ok(Claim::HeldByAnother)) | Err(_) => break,
             }
         }
         self.guard.set_expiry(None);
@@ -82,19 +107,22 @@ impl Election {
         if !held || !self.config.release {
             return;
         }
-        let release = async {
-            let mut lease = self.api.get_opt::<Lease>(&self.path()).await?.unwrap_or_default();
-            if let Some(spec) = lease.spec.as_mut().filter(|spec| spec.holder_identity.as_ref() == Some(&self.identity))
-            {
-                (spec.holder_identity, spec.lease_duration_seconds) = (Some(String::new()), Some(1));
-                self.api.write(Method::PUT, &self.path(), &lease).await?;
-            }
-            Ok(())
-        };
-        let patience = Duration::from_secs(2);
-        if let Err(error) = timeout(patience, release).await.unwrap_or(Err(ApiError::timeout(patience))) {
-            self.complain(&error);
+        let released = timeout(RELEASE_TIMEOUT, self.clear_holder()).await;
+        if let Err(error) = released.unwrap_or(Err(ApiError::timeout(RELEASE_TIMEOUT))) {
+            self.log_once(&error);
         }
+    }
+
+    async fn clear_holder(&self) -> Result<(), ApiError> {
+        let mut lease = self.api.get_opt::<Lease>(&self.path()).await?.unwrap_or_default();
+        if let Some(spec) = &mut lease.spec
+            && holder(spec) == self.identity
+        {
+            spec.holder_identity = Some(String::new());
+            spec.lease_duration_seconds = Some(1);
+            self.api.write(Method::PUT, &self.path(), &lease).await?;
+        }
+        Ok(())
     }
 
     fn path(&self) -> String {
@@ -102,37 +130,16 @@ impl Election {
     }
 
     /// Takes or renews the Lease, unless another holds it.
-    async fn claim(&mut self) -> Result<Option<u64>, ApiError> {
+    async fn claim(&mut self) -> Result<Claim, ApiError> {
         let began = Instant::now();
         let found = self.api.get_opt::<Lease>(&self.path()).await?;
-        let spec = found.as_ref().and_then(|lease| lease.spec.clone()).unwrap_or_default();
-        let holder = spec.holder_identity.clone().unwrap_or_default();
-        let ours = holder == self.identity;
-        if !ours && !holder.is_empty() && self.rival.as_ref().is_none_or(|(seen, _)| *seen != spec) {
-            if self.rival.as_ref().is_none_or(|(seen, _)| seen.holder_identity != spec.holder_identity) {
-                info!("Standing by: {holder} leads");
-            }
-            let seconds = spec.lease_duration_seconds.and_then(|seconds| seconds.try_into().ok());
-            self.rival =
-                Some((spec.clone(), Instant::now() + seconds.map_or(self.config.duration, Duration::from_secs)));
-        }
-        // A Lease that was deleted has not been released: its holder goes on, and makes it again.
-        let released = found.is_some() && holder.is_empty();
-        if !ours && !released && self.rival.as_ref().is_some_and(|(_, runs_out)| Instant::now() < *runs_out) {
-            return Ok(None);
+        let spec = found.as_ref().map(|lease| lease.spec.clone().unwrap_or_default());
+        if self.is_taken(spec.as_ref()) {
+            return Ok(Claim::HeldByAnother);
         }
 
-        let now = Some(MicroTime(Timestamp::now()));
-        let spec = Some(LeaseSpec {
-            holder_identity: Some(self.identity.clone()),
-            lease_duration_seconds: Some(self.config.duration.as_secs_f64().ceil() as i32),
-            acquire_time: if ours { spec.acquire_time.clone() } else { now.clone() },
-            renew_time: now,
-            lease_transitions: Some(
-                spec.lease_transitions.unwrap_or(0).saturating_add((found.is_some() && !ours).into()),
-            ),
-            ..spec
-        });
+        // The write is conditional on what was read, so of two replicas only one succeeds.
+        let spec = Some(self.renewed(spec));
         let reply = match found {
             Some(lease) => self.api.write(Method::PUT, &self.path(), &Lease { spec, ..lease }).await?,
             None => {
@@ -140,14 +147,66 @@ impl Election {
                 self.api.write(Method::POST, &self.collection, &Lease { metadata, spec }).await?
             }
         };
+
+        // The right to write counts from before the read, so it ends before anyone else can see the Lease expire.
         self.guard.set_expiry(Some(began + self.config.renew_deadline));
-        (self.rival, self.said) = (None, String::new());
-        Ok(Some(reply.json()?["metadata"]["resourceVersion"].as_str().and_then(|it| it.parse().ok()).unwrap_or(0)))
+        self.rival = None;
+        self.logged = None;
+        let version = reply.parse::<Lease>()?.metadata.resource_version;
+        Ok(Claim::Held(version.and_then(|version| version.parse().ok()).unwrap_or(0)))
     }
 
-    fn complain(&mut self, error: &ApiError) {
-        if std::mem::replace(&mut self.said, error.to_string()) != self.said {
-            warn!("Cannot use the Lease {}: {error}", self.config.name);
+    /// Whether another replica holds the Lease, which is `None` if it does not exist.
+    fn is_taken(&mut self, spec: Option<&LeaseSpec>) -> bool {
+        match spec {
+            Some(spec) if holder(spec).is_empty() || holder(spec) == self.identity => return false,
+            Some(spec) => self.observe_rival(spec),
+            // A Lease that was deleted has not been released: its holder goes on, and makes it again.
+            None => {}
+        }
+        self.rival.as_ref().is_some_and(|rival| Instant::now() < rival.expires_at)
+    }
+
+    /// Starts the rival's term afresh whenever its Lease has changed.
+    fn observe_rival(&mut self, spec: &LeaseSpec) {
+        let seen = self.rival.as_ref().map(|rival| &rival.spec);
+        if seen == Some(spec) {
+            return;
+        }
+        if seen.map(holder) != Some(holder(spec)) {
+            info!("Standing by: {} leads", holder(spec));
+        }
+        let seconds = spec.lease_duration_seconds.and_then(|seconds| seconds.try_into().ok());
+        let term = seconds.map_or(self.config.duration, Duration::from_secs);
+        self.rival = Some(Rival { spec: spec.clone(), expires_at: Instant::now() + term });
+    }
+
+    /// The spec that makes the Lease ours from now on.
+    fn renewed(&self, found: Option<LeaseSpec>) -> LeaseSpec {
+        let now = Some(MicroTime(Timestamp::now()));
+        let existed = found.is_some();
+        let mut spec = found.unwrap_or_default();
+        if holder(&spec) != self.identity {
+            let transitions = spec.lease_transitions.unwrap_or(0);
+            spec.lease_transitions = Some(if existed { transitions.saturating_add(1) } else { 0 });
+            spec.holder_identity = Some(self.identity.clone());
+            spec.acquire_time = now.clone();
+        }
+        spec.lease_duration_seconds = Some(self.config.duration.as_secs_f64().ceil() as i32);
+        spec.renew_time = now;
+        spec
+    }
+
+    fn log_once(&mut self, error: &ApiError) {
+        let text = error.to_string();
+        if self.logged.as_ref() != Some(&text) {
+            warn!("Cannot use the Lease {}: {text}", self.config.name);
+            self.logged = Some(text);
         }
     }
+}
+
+/// Empty if the Lease has been released.
+fn holder(spec: &LeaseSpec) -> &str {
+    spec.holder_identity.as_deref().unwrap_or_default()
 }
