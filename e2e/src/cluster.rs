@@ -31,7 +31,7 @@ pub struct Cluster {
     kubelet: Option<Kubelet>,
     manager: Option<Process>,
     apiserver: Mutex<Process>,
-    _etcd: Process,
+    etcd: Mutex<Process>,
     setup: Setup,
     counter: AtomicUsize,
     audit: Mutex<audit::Audit>,
@@ -96,7 +96,7 @@ impl Cluster {
             kubelet: None,
             manager: None,
             apiserver,
-            _etcd: etcd,
+            etcd: Mutex::new(etcd),
             setup,
             counter,
             audit: Mutex::default(),
@@ -218,6 +218,27 @@ impl Cluster {
             apiserver.assert_running();
             is_ready(&self.api)
         });
+    }
+
+    /// Copies etcd's data as it is now, for [`Cluster::restore_etcd`].
+    pub fn snapshot_etcd(&self) -> PathBuf {
+        let snapshot = self.dir.join(self.unique("snapshot-"));
+        let etcd = self.etcd.lock().unwrap();
+        etcd.signal("STOP");
+        crate::run(Command::new("cp").arg("-R").arg(self.dir.join("etcd")).arg(&snapshot)).success();
+        etcd.signal("CONT");
+        snapshot
+    }
+
+    /// Puts a snapshot in place of etcd's data, which takes resourceVersions back, and restarts the API server.
+    pub fn restore_etcd(&self, snapshot: &Path) {
+        self.kill_apiserver();
+        let mut etcd = self.etcd.lock().unwrap();
+        etcd.kill();
+        std::fs::remove_dir_all(self.dir.join("etcd")).expect("cannot remove etcd's data");
+        std::fs::rename(snapshot, self.dir.join("etcd")).expect("cannot move the snapshot");
+        *etcd = start_etcd(&self.dir, self.setup.etcd_port);
+        self.restart_apiserver();
     }
 
     fn write_kubeconfig(&self, name: &str, token: &str, namespace: &str) -> PathBuf {

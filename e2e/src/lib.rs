@@ -25,6 +25,7 @@
 //! | A subcommand, kubectl, or another program | [`Sandbox::cli`], [`Cluster::kubectl`], [`tool`], [`run`] |
 //! | A server of your own | [`Process`], [`free_port`], [`ScratchDir`], [`Listener`] |
 //! | To delay, refuse or lose the controller's requests | [`Proxy`] |
+//! | To cut or silence its connections, or a forward proxy | [`Relay`] |
 //! | To wait | [`until`], [`until_within`] |
 
 #![warn(missing_docs)]
@@ -41,6 +42,7 @@ pub mod objects;
 mod port;
 mod process;
 mod proxy;
+mod relay;
 pub mod releases;
 mod sandbox;
 mod tools;
@@ -56,6 +58,7 @@ pub use listener::Listener;
 pub use port::free_port;
 pub use process::{Output, Process, ScratchDir, run, run_with_input};
 pub use proxy::Proxy;
+pub use relay::{Handshake, Relay};
 pub use sandbox::Sandbox;
 pub use tools::{kubectl_bin, target_dir, tool, workspace_dir};
 pub use wait::{Outcome, until, until_within};

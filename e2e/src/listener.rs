@@ -1,13 +1,17 @@
 //! A loopback HTTP server that records what it is sent: a webhook's target, an alert sink, or a fake of a service.
 
-use std::io::BufReader;
+use std::io::{BufReader, Read, Write};
 use std::net::{Ipv4Addr, TcpListener, TcpStream};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::thread;
 
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::{ServerConfig, ServerConnection, StreamOwned};
+
 use crate::http::{Reply, Request};
-use crate::until;
+use crate::{Cluster, until};
 
 /// Accepts connections on a loopback port, each on its own thread, until it is dropped.
 pub(crate) struct Acceptor {
@@ -51,10 +55,28 @@ impl Listener {
 
     /// One that answers as told. A request is recorded first, and `answer` may block without delaying other clients.
     pub fn answering(answer: impl Fn(&Request) -> Reply + Send + Sync + 'static) -> Self {
+        Self::serving(|stream| stream, answer)
+    }
+
+    /// One that speaks HTTPS with the API server's certificate, so that [`Cluster::ca_file`] vouches for it.
+    pub fn with_tls(cluster: &Cluster, answer: impl Fn(&Request) -> Reply + Send + Sync + 'static) -> Self {
+        let chain = CertificateDer::pem_file_iter(cluster.ca_file()).unwrap().map(Result::unwrap).collect();
+        let key = PrivateKeyDer::from_pem_file(cluster.ca_file().with_extension("key")).unwrap();
+        #[allow(deprecated, reason = "for lacking post-quantum algorithms, which loopback can do without")]
+        let tls = ServerConfig::builder_with_provider(Arc::new(rustls::crypto::ring::default_provider()));
+        let tls = tls.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
+        let tls = Arc::new(tls.with_single_cert(chain, key).unwrap());
+        Self::serving(move |stream| StreamOwned::new(ServerConnection::new(tls.clone()).unwrap(), stream), answer)
+    }
+
+    fn serving<S: Read + Write>(
+        wrap: impl Fn(TcpStream) -> S + Send + Sync + 'static,
+        answer: impl Fn(&Request) -> Reply + Send + Sync + 'static,
+    ) -> Self {
         let requests = Arc::<Mutex<Vec<Request>>>::default();
         let record = requests.clone();
         let acceptor = Acceptor::new(move |stream| {
-            let mut stream = BufReader::new(stream);
+            let mut stream = BufReader::new(wrap(stream));
             while let Ok(request) = Request::read(&mut stream) {
                 record.lock().unwrap().push(request.clone());
                 if answer(&request).write(stream.get_mut()).is_err() {

@@ -8,7 +8,6 @@ use std::sync::{Arc, Mutex};
 use crate::http::{Reply, Request};
 use crate::listener::Acceptor;
 use crate::objects::*;
-use crate::process::read_text;
 use crate::{Api, Sandbox};
 
 #[derive(Default)]
@@ -48,10 +47,8 @@ impl Proxy {
                 }
             }
         });
-        let config: Value = serde_json::from_str(&read_text(&sandbox.kubeconfig)).expect("a kubeconfig in JSON");
-        let config =
-            config.with("/clusters/0/cluster", json!({"server": format!("http://127.0.0.1:{}", acceptor.port)}));
-        let kubeconfig = sandbox.cluster.dir.write(&sandbox.cluster.unique("proxy-kubeconfig-"), config.to_string());
+        let cluster = json!({"server": format!("http://127.0.0.1:{}", acceptor.port)});
+        let kubeconfig = sandbox.kubeconfig_with(|config| config.with("/clusters/0/cluster", cluster));
         Self { kubeconfig, watches, _acceptor: acceptor }
     }
 

@@ -66,6 +66,12 @@ impl Sandbox {
         self.cluster.grant(&self.home, "reloader", scope, rules)
     }
 
+    /// Writes an edited copy of the sandbox's kubeconfig, and gives its path.
+    pub fn kubeconfig_with(&self, edit: impl FnOnce(Value) -> Value) -> PathBuf {
+        let config = serde_json::from_str(&crate::process::read_text(&self.kubeconfig)).expect("a kubeconfig in JSON");
+        self.cluster.dir.write(&self.cluster.unique("kubeconfig-"), edit(config).to_string())
+    }
+
     /// A controller for this namespace alone, to be adjusted and started.
     pub fn controller(&self) -> Launch {
         let mut launch = Launch::new(&reloader_bin(), &self.cluster, &self.kubeconfig, &self.home);

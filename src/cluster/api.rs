@@ -8,29 +8,25 @@ use std::time::{Duration, Instant};
 use http::header::{ACCEPT, CONTENT_TYPE, DATE, USER_AGENT};
 use http::{HeaderValue, Method, Request, Response};
 use kube::client::Body;
-use kube::config::{KubeConfigOptions, Kubeconfig};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
-use tokio::sync::Notify;
+use tokio::sync::{Notify, Semaphore};
 use tokio::time::timeout;
 
-use super::ApiError;
-use super::error::{Refusal, Status};
+use super::connect::{self, ConnectError, WatchConnections};
+use super::error::{ApiError, Refusal, Status};
 use super::guard::LeaseGuard;
-use crate::config::{Config, process_environment};
+use crate::config::Config;
 use crate::model::{Family, Kind, Time};
 use crate::observe::Metrics;
 use crate::{clock, retry};
 
 /// Longer than the 30 s that an admission webhook may take.
 pub(super) const CALL_TIMEOUT: Duration = Duration::from_secs(35);
+/// After an outage every watch makes one, and each in flight costs a connection.
+const CONCURRENT_VERSION_CHECKS: usize = 4;
 const JSON: &str = "application/json";
-
-/// There is no cluster to talk to.
-#[derive(Debug, thiserror::Error)]
-#[error("no cluster: {0}")]
-pub struct ConnectError(String);
 
 /// A successful answer.
 #[derive(Debug)]
@@ -64,14 +60,16 @@ pub struct Api {
     plurals: Arc<Mutex<BTreeMap<Arc<str>, String>>>,
     metrics: Option<Arc<Metrics>>,
     guard: Option<LeaseGuard>,
-    /// Wakes the watches that wait out an outage.
-    reachability: Arc<Reachability>,
+    pub(super) watches: Arc<Watches>,
 }
 
-#[derive(Default)]
-struct Reachability {
+/// What the watches of one server share.
+pub(super) struct Watches {
+    pub connections: WatchConnections,
+    pub version_checks: Semaphore,
+    /// Fires when a call succeeds after one that got no answer.
+    pub answered_again: Notify,
     unreachable: AtomicBool,
-    answered_again: Notify,
 }
 
 impl Api {
@@ -86,22 +84,7 @@ impl Api {
         user: Option<&str>,
         groups: &[String],
     ) -> Result<Self, ConnectError> {
-        let named =
-            config.kubeconfig.is_some() || config.context.is_some() || process_environment("KUBECONFIG").is_some();
-        let file = config.kubeconfig.as_ref().map_or_else(Kubeconfig::read, Kubeconfig::read_from);
-        let mut kube = match file {
-            Ok(file) => {
-                let options = KubeConfigOptions { context: config.context.clone(), ..KubeConfigOptions::default() };
-                let read = kube::Config::from_custom_kubeconfig(file, &options).await;
-                read.map_err(|error| ConnectError(format!("the kubeconfig cannot be used: {error}")))?
-            }
-            Err(error) => kube::Config::incluster().ok().filter(|_| !named).ok_or_else(|| {
-                // A YAML error goes on to quote the lines round it, which may hold a token.
-                let error = error.to_string();
-                let cause = error.lines().next().unwrap_or_default();
-                ConnectError(format!("{cause}; set KUBECONFIG or --kubeconfig to a kubeconfig, or run in a pod"))
-            })?,
-        };
+        let mut kube = connect::find(config)?;
         if let Some(user) = user {
             kube.auth_info.impersonate = Some(user.into());
         }
@@ -113,13 +96,16 @@ impl Api {
 
     /// A client for any cluster. It sends nothing yet.
     pub(crate) fn from_config(mut kube: kube::Config) -> Result<Self, ConnectError> {
-        kube.read_timeout = None;
-        kube.connect_timeout = Some(Duration::from_secs(10));
         kube.headers.push((USER_AGENT, HeaderValue::from_static(concat!("reloader/", env!("CARGO_PKG_VERSION")))));
         let host = kube.cluster_url.authority().map_or("", |authority| authority.as_str()).into();
-        let client =
-            super::client(kube).map_err(|error| ConnectError(format!("the kubeconfig cannot be used: {error}")))?;
-        Ok(Self { client, host, plurals: Arc::default(), metrics: None, guard: None, reachability: Arc::default() })
+        let (client, connections) = connect::build(kube)?;
+        let watches = Arc::new(Watches {
+            connections,
+            version_checks: Semaphore::new(CONCURRENT_VERSION_CHECKS),
+            answered_again: Notify::new(),
+            unreachable: AtomicBool::new(false),
+        });
+        Ok(Self { client, host, plurals: Arc::default(), metrics: None, guard: None, watches })
     }
 
     pub(crate) fn counted(self, metrics: Arc<Metrics>) -> Self {
@@ -133,11 +119,6 @@ impl Api {
 
     pub(crate) fn may_write(&self) -> bool {
         self.guard.as_ref().is_none_or(LeaseGuard::is_held)
-    }
-
-    /// Resolves when a call succeeds after one that got no answer.
-    pub(super) async fn answered_again(&self) {
-        self.reachability.answered_again.notified().await;
     }
 
     /// The underlying client.
@@ -263,10 +244,10 @@ impl Api {
         if let Some(metrics) = &self.metrics {
             metrics.request(&method, &self.host, sent.as_ref().ok().map(Response::status), began.elapsed());
         }
-        let response = sent.inspect_err(|_| self.reachability.unreachable.store(true, Ordering::Relaxed))?;
+        let response = sent.inspect_err(|_| self.watches.unreachable.store(true, Ordering::Relaxed))?;
         if response.status().is_success() {
-            if self.reachability.unreachable.swap(false, Ordering::Relaxed) {
-                self.reachability.answered_again.notify_waiters();
+            if self.watches.unreachable.swap(false, Ordering::Relaxed) {
+                self.watches.answered_again.notify_waiters();
             }
             return Ok(Ok(response));
         }

@@ -2,7 +2,7 @@
 
 mod api;
 mod calls;
-mod client;
+mod connect;
 mod error;
 mod events;
 mod frames;
@@ -11,14 +11,14 @@ mod informer;
 mod jobs;
 mod lease;
 mod list;
-mod pinned;
 mod pods;
 mod resources;
 mod watch;
 
-pub use api::{Api, ConnectError, Reply};
+pub use api::{Api, Reply};
 pub(crate) use calls::{perform, read_workload};
-pub(crate) use client::client;
+pub use connect::ConnectError;
+pub(crate) use connect::select_context;
 pub use error::ApiError;
 pub(crate) use events::{Event, Events};
 pub(crate) use informer::Informers;
@@ -26,3 +26,7 @@ pub(crate) use lease::Election;
 pub use list::{List, Query};
 pub(crate) use resources::{LEDGER_TYPE, describe_watch};
 pub(crate) use watch::{Step, Watch, WatchError};
+
+pub(crate) fn client(config: kube::Config) -> Result<kube::Client, ConnectError> {
+    Ok(Api::from_config(config)?.client().clone())
+}

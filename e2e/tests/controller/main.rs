@@ -1,10 +1,12 @@
 //! The controller's behaviour, as its users see it. The tests mostly wait, so run them with `--test-threads=8`.
 
 mod budget;
+mod connections;
 mod csi;
 mod custom_kinds;
 mod gates;
 mod jobs;
+mod kubeconfigs;
 mod leadership;
 mod ledger;
 mod mistakes;

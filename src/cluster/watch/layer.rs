@@ -20,6 +20,7 @@ use tokio::time::{Instant, sleep_until, timeout};
 
 use super::stub::{Meaning, Stub};
 use crate::cluster::api::{Api, CALL_TIMEOUT};
+use crate::cluster::connect::WatchConnection;
 use crate::cluster::error::{ApiError, Status};
 use crate::cluster::frames::Frames;
 use crate::cluster::list::{PageSize, Query, current_version};
@@ -77,6 +78,7 @@ pub(super) struct Layer {
     pub api: Api,
     pub path: String,
     pub query: Query,
+    connection: WatchConnection,
     reduce: Reduce,
     state: Mutex<State>,
 }
@@ -89,7 +91,8 @@ impl Layer {
             next_watch: Instant::now(),
             failure: None,
         };
-        Arc::new(Self { api, path, query, reduce, state: Mutex::new(state) })
+        let connection = api.watches.connections.share();
+        Arc::new(Self { api, path, query, connection, reduce, state: Mutex::new(state) })
     }
 
     /// A client for one watcher.
@@ -144,7 +147,8 @@ impl Layer {
         // Until this watch has run for its full time, whatever ends it casts doubt.
         self.state().continuity = Continuity::Doubtful;
         let due = Instant::now() + WATCH_TIMEOUT;
-        let request = Request::get(uri).header(ACCEPT, self.query.watch_type()).body(Body::empty())?;
+        let request = Request::get(uri).header(ACCEPT, self.query.watch_type());
+        let request = request.extension(self.connection.clone()).body(Body::empty())?;
         let frames = Frames::of_watch(self.api.open(request).await?.into_body(), WATCH_PATIENCE);
 
         let opened = Stub::watch_event(Meaning::Opened, &version);
@@ -159,7 +163,11 @@ impl Layer {
         if continuity == Continuity::Unbroken {
             return Ok(());
         }
-        let answer = timeout(VERSION_CHECK_TIMEOUT, current_version(&self.api, &self.path)).await;
+        let ask = async {
+            let _turn = self.api.watches.version_checks.acquire().await;
+            current_version(&self.api, &self.path).await
+        };
+        let answer = timeout(VERSION_CHECK_TIMEOUT, ask).await;
         match answer.unwrap_or(Err(ApiError::timeout(VERSION_CHECK_TIMEOUT))) {
             Ok(servers) if continuity.allows_resuming(version, &servers) => Ok(()),
             Ok(_) => Err(Status::of(410).into()),

@@ -173,7 +173,7 @@ impl Stubs {
             Pause::Until(end) => sleep_until(end).await,
             Pause::Outage(end) => tokio::select! {
                 () = sleep_until(end) => {}
-                () = self.layer.api.answered_again() => {}
+                () = self.layer.api.watches.answered_again.notified() => {}
             },
         }
         self.pause = Pause::None;

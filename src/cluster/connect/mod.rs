@@ -1,0 +1,13 @@
+//! Finds a cluster as kubectl does, and builds the client that reaches it.
+
+mod client;
+mod credentials;
+mod error;
+mod kubeconfig;
+mod pinned;
+mod proxy;
+
+pub(super) use client::{WatchConnection, WatchConnections, build};
+pub use error::ConnectError;
+pub(super) use kubeconfig::find;
+pub(crate) use kubeconfig::select_context;
