@@ -11,9 +11,9 @@ use regex_syntax::hir::{Class, Hir, HirKind, Look};
 /// The most bytes in the name of an API object.
 pub(super) const MAX_NAME_BYTES: usize = 253;
 /// What it costs to index a name, in steps of a few nanoseconds.
-const START_STEPS: usize = 96;
+const START_STEPS: usize = 64;
 /// What each part of a pattern is charged for its memory, however seldom it runs.
-const PART_STEPS: usize = 16;
+const PART_STEPS: usize = 32;
 
 /// A set of ASCII characters, one bit for each.
 type Characters = u128;
