@@ -15,15 +15,18 @@ pub(crate) async fn perform(api: &Api, settings: &Settings, call: &Call) -> Opti
         Call::ListPods(workload, selector) => pods::list(api, workload, selector).await,
         Call::Evict(namespace, pod) => pods::evict(api, namespace, pod).await,
         Call::RunJob(cronjob, name) => jobs::run(api, cronjob, name).await,
-        Call::RecreateJob(job) => jobs::recreate(api, settings, job).await,
+        Call::ListJobs(cronjob) => jobs::list_running(api, cronjob).await,
+        Call::RecreateJob(job) => jobs::read_manifest(api, job).await,
+        Call::DeleteJob(namespace, job) => jobs::delete(api, namespace, job).await,
+        Call::CreateJob(key, manifest) => jobs::create(api, settings, key, manifest).await,
         Call::ReadSource(key) => read_source(api, settings, key).await,
         Call::Admit(..) | Call::Announce(..) => return None,
     };
-    Some(
-        result.unwrap_or_else(
-            |error| if error.code() == Some(404) { Outcome::Gone } else { Outcome::Failed(error.into()) },
-        ),
-    )
+    Some(match result {
+        Ok(outcome) => outcome,
+        Err(error) if error.is_not_found() => Outcome::Gone,
+        Err(error) => Outcome::Failed(error.into()),
+    })
 }
 
 async fn path(api: &Api, settings: &Settings, key: &WorkloadKey) -> Result<String, ApiError> {

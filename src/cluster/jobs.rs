@@ -1,116 +1,85 @@
-//! Runs a CronJob once, and makes a Job again.
-
-use std::time::Duration;
+//! The calls about Jobs.
 
 use http::Method;
-use serde_json::{Value, json};
-use tokio::time::{Instant, sleep};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{DeleteOptions, Preconditions};
+use serde_json::Value;
 
-use super::{Api, ApiError, Query};
-use crate::engine::{Failure, Outcome, WorkloadRef};
-use crate::model::job;
-use crate::model::{Settings, Workload};
+use super::api::Api;
+use super::error::ApiError;
+use super::list::Query;
+use crate::clock;
+use crate::engine::Outcome;
+use crate::model::job::{self, JobRef};
+use crate::model::json::text;
+use crate::model::{Settings, Workload, WorkloadKey, WorkloadRef};
 
-/// Once a Job is deleted, the only copy of it is here, so making it again is tried for this long.
-const RECREATE_PATIENCE: Duration = Duration::from_secs(600);
-
-fn jobs(workload: &WorkloadRef) -> String {
-    Api::path("batch/v1", "jobs", Some(&workload.key.namespace))
+fn jobs(namespace: &str) -> String {
+    Api::path("batch/v1", "jobs", Some(namespace))
 }
 
-async fn delete(api: &Api, path: &str, uid: &Value) -> Result<(), ApiError> {
-    let options = json!({"apiVersion": "v1", "kind": "DeleteOptions", "propagationPolicy": "Background", "preconditions": {"uid": uid}});
-    api.write(Method::DELETE, path, &options).await.map(drop)
+/// Reads an object, unless it is going or its name has passed to another.
+async fn read(api: &Api, collection: &str, wanted: &WorkloadRef) -> Result<Option<Value>, ApiError> {
+    let object = api.get(&format!("{collection}/{}", wanted.key.name)).await?;
+    let metadata = &object["metadata"];
+    Ok((metadata["uid"] == *wanted.uid && metadata["deletionTimestamp"].is_null()).then_some(object))
+}
+
+pub(super) async fn list_running(api: &Api, cronjob: &WorkloadRef) -> Result<Outcome, ApiError> {
+    let mut running = Vec::new();
+    let keep = |json: &[u8]| {
+        let job: Value = serde_json::from_slice(json).unwrap_or_default();
+        if job::is_running_for(&job, &cronjob.uid) {
+            running.push(JobRef::new(text(&job["metadata"]["name"]), text(&job["metadata"]["uid"])));
+        }
+    };
+    api.list(&jobs(&cronjob.key.namespace), &Query::default(), keep).await?;
+    Ok(Outcome::Jobs(running))
 }
 
 pub(super) async fn run(api: &Api, cronjob: &WorkloadRef, name: &str) -> Result<Outcome, ApiError> {
-    let collection = Api::path("batch/v1", "cronjobs", Some(&cronjob.key.namespace));
-    let object = api.get(&format!("{collection}/{}", cronjob.key.name)).await?;
-    if object["metadata"]["uid"] != *cronjob.uid {
-        return Ok(Outcome::Gone);
-    }
+    let namespace = &cronjob.key.namespace;
+    let cronjobs = Api::path("batch/v1", "cronjobs", Some(namespace));
+    let Some(object) = read(api, &cronjobs, cronjob).await? else { return Ok(Outcome::Gone) };
+    api.create(&jobs(namespace), &job::from_cronjob(&object, name)).await?;
+    Ok(Outcome::Written { workload: None, at: clock::now() })
+}
 
-    // `status.active` lists only the Jobs that the schedule started.
-    let policy = object["spec"]["concurrencyPolicy"].as_str().unwrap_or("Allow");
-    let mut running = Vec::new();
-    if policy != "Allow" {
-        let keep = |json: &[u8]| {
-            let mut job: Value = serde_json::from_slice(json).unwrap_or_default();
-            if job::is_running_for(&job, &cronjob.uid) && job["metadata"]["name"] != name {
-                running.push((
-                    job["metadata"]["name"].as_str().unwrap_or_default().to_owned(),
-                    job["metadata"]["uid"].take(),
-                ));
-            }
-        };
-        api.list(&jobs(cronjob), &Query::default(), keep).await?;
-    }
-    for (other, uid) in running {
-        if policy == "Forbid" {
-            return Ok(Outcome::Blocked(format!("Job {other} to finish, since its concurrencyPolicy is Forbid")));
-        }
-        delete(api, &format!("{}/{other}", jobs(cronjob)), &uid).await?;
-    }
+pub(super) async fn read_manifest(api: &Api, job: &WorkloadRef) -> Result<Outcome, ApiError> {
+    let collection = jobs(&job.key.namespace);
+    let Some(object) = read(api, &collection, job).await? else { return Ok(Outcome::Gone) };
+    let manifest = job::again(&object);
+    // Validation and admission come before the name is looked up, so AlreadyExists says that all is well.
+    let refusal = api.create(&format!("{collection}?dryRun=All"), &manifest).await.err();
+    Ok(Outcome::JobRead(manifest.into(), refusal.map(Into::into)))
+}
 
-    match api.write(Method::POST, &jobs(cronjob), &job::from_cronjob(&object, name)).await {
-        Err(error) if error.code() != Some(409) => Err(error),
-        // The name is this reload's own, so a Job that has it is our earlier try.
-        _ => Ok(Outcome::Written { workload: None, at: crate::clock::now() }),
+pub(super) async fn delete(api: &Api, namespace: &str, job: &JobRef) -> Result<Outcome, ApiError> {
+    let options = DeleteOptions {
+        propagation_policy: Some("Background".into()),
+        preconditions: Some(Preconditions { uid: Some(job.uid.to_string()), resource_version: None }),
+        ..DeleteOptions::default()
+    };
+    match api.write(Method::DELETE, &format!("{}/{}", jobs(namespace), job.name), &options).await {
+        Ok(reply) => Ok(Outcome::Written { workload: None, at: reply.date }),
+        // The name now belongs to another Job.
+        Err(error) if error.code() == Some(409) => Ok(Outcome::Gone),
+        Err(error) => Err(error),
     }
 }
 
-pub(super) async fn recreate(api: &Api, settings: &Settings, old: &WorkloadRef) -> Result<Outcome, ApiError> {
-    let (collection, path) = (jobs(old), format!("{}/{}", jobs(old), old.key.name));
-    let object = api.get(&path).await?;
-    if object["metadata"]["uid"] != *old.uid || object["metadata"]["deletionTimestamp"].is_string() {
-        return Ok(Outcome::Gone);
+pub(super) async fn create(
+    api: &Api,
+    settings: &Settings,
+    key: &WorkloadKey,
+    manifest: &Value,
+) -> Result<Outcome, ApiError> {
+    let collection = jobs(&key.namespace);
+    let as_workload = |object: &Value| Workload::read(key.kind, object, settings).map(Box::new);
+    if let Some(reply) = api.create(&collection, manifest).await? {
+        return Ok(Outcome::Written { workload: Some(as_workload(&reply.json()?)?), at: reply.date });
     }
-    let again = job::again(&object);
-    // Validation and admission come before the name is looked up, so AlreadyExists says that all is well.
-    match api.write(Method::POST, &format!("{collection}?dryRun=All"), &again).await {
-        Err(error) if error.code() == Some(409) => {}
-        Err(error) => return Err(error),
-        Ok(_) => return Ok(Outcome::Gone),
+    match api.get_opt(&format!("{collection}/{}", key.name)).await? {
+        Some(object) => Ok(Outcome::Exists(as_workload(&object)?)),
+        None => Ok(Outcome::Blocked("the old Job to go".into())),
     }
-
-    let (deadline, mut pause, mut deleted) = (Instant::now() + RECREATE_PATIENCE, Duration::from_millis(100), false);
-    let mut unanswered = false;
-    let error = loop {
-        let error = match deleted {
-            false => match delete(api, &path, &object["metadata"]["uid"]).await {
-                // Without an answer it may be gone, so from here on there is no giving up.
-                Err(error) if error.is_passing() => {
-                    unanswered = true;
-                    error
-                }
-                Err(error) if !unanswered => return Err(error),
-                _ => {
-                    deleted = true;
-                    continue;
-                }
-            },
-            true => match api.write(Method::POST, &collection, &again).await {
-                Ok(reply) => {
-                    let workload = Workload::read(old.key.kind, &reply.json()?, settings)?;
-                    return Ok(Outcome::Written { workload: Some(Box::new(workload)), at: reply.date });
-                }
-                // Either a finalizer still holds the old Job, or someone has made it again for us.
-                Err(error)
-                    if error.code() == Some(409)
-                        && api.get(&path).await.is_ok_and(|it| it["metadata"]["uid"] != *old.uid) =>
-                {
-                    return Ok(Outcome::Written { workload: None, at: crate::clock::now() });
-                }
-                Err(error) if error.code() == Some(404) => return Err(error),
-                Err(error) => error,
-            },
-        };
-        if Instant::now() >= deadline {
-            break error;
-        }
-        sleep(pause).await;
-        pause = (pause * 2).min(Duration::from_secs(5));
-    };
-    let message = format!("the Job may have been deleted, and could not be made again: {error}");
-    Ok(Outcome::Failed(Failure { message, ..error.into() }))
 }

@@ -120,8 +120,8 @@ impl EventLoop {
     }
 
     fn store(&self, shard: usize) {
-        let (key, records) = self.engine.shard(shard);
-        let (key, packed) = (*key, format::encode(key, clock::now(), records));
+        let (key, records) = self.engine.records(shard);
+        let packed = format::encode_with(&key, clock::now(), records.iter().collect(), &self.engine.extras(shard));
         let (ledger, inputs) = (self.ledger.clone(), self.inputs.clone());
         tokio::spawn(
             async move { inputs.send(Input::Stored(shard, ledger.store(shard, key, packed).await)).await.ok() },

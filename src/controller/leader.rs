@@ -13,6 +13,7 @@ use crate::cluster::{Api, ApiError, Election};
 use crate::engine::{Input, Loaded};
 use crate::ledger::Ledger;
 use crate::model::digest::Key;
+use crate::model::extras::Extras;
 use crate::model::record::SHARDS;
 use crate::retry::Backoff;
 
@@ -79,11 +80,12 @@ pub(super) async fn lead(
 
 async fn load(ledger: Option<&Ledger>, keys: [Key; SHARDS], inputs: &mpsc::Sender<Input>) {
     let load = |(shard, key)| async move {
-        let loaded = match ledger {
+        let (loaded, extras) = match ledger {
             Some(ledger) => ledger.load(shard, key).await,
-            None => Loaded { key, records: Vec::new(), written_at: None, refused: false },
+            None => (Loaded { key, records: Vec::new(), written_at: None, refused: false }, Extras::default()),
         };
         let known = loaded.written_at.is_some() || loaded.refused;
+        inputs.send(Input::LoadedExtras(extras)).await.ok();
         inputs.send(Input::Loaded(shard, loaded)).await.ok();
         known
     };

@@ -1,229 +1,261 @@
-//! Routes what the feeds report, and decides when a namespace can be acted in.
+//! Passes what happens in one namespace through the layers: the view, then the drift, then the reloads.
 
-use std::sync::Arc;
+use std::collections::VecDeque;
 use std::time::Duration;
 
-use super::edges::Changed;
-use super::index::{Entry, Namespace, local};
-use super::order::Order;
-use super::{Context, Engine, Feed, FeedEvent, Loaded, Object, Resource, Trouble, csi, sources, workloads};
-use crate::model::{Family, KindId, SourceKind};
+use super::message::{Count, Fault, Object, Outcome, Resource};
+use super::notice::{Reason, Subject};
+use super::reload::land::{self, Answer};
+use super::reload::{Namespace, Plan, Reread, Shared, SourceWork, track};
+use super::scheduler::Target;
+use super::view::{Context, Effect, Local, Order, SourceEvent, local};
+use crate::model::source::Flaws;
+use crate::model::{Source, SourceId, SourceKey, SourceKind, Time, Workload};
 
 /// How long before a takeover the last leader may have stopped acting.
 const LEADERLESS: Duration = Duration::from_secs(30);
+/// How long a deleted source lingers. This covers the lag between two watches; the records cover the rest.
+const LINGER: Duration = Duration::from_secs(120);
 
-impl Context {
-    fn is_in_scope(&self, ns: &Namespace) -> bool {
-        self.settings.scope.admits_name(&ns.name) && (ns.selected.is_some() || !self.settings.scope.needs_labels())
-    }
+/// Deleted sources, by when they are forgotten.
+pub(super) type Lingering = VecDeque<(Time, SourceKey)>;
 
-    /// Whether this replica is the one to act in a namespace.
-    pub(super) fn acts_in(&self, ns: &Namespace) -> bool {
-        self.led_at.is_some() && self.shards.is_loaded(ns.shard) && self.is_in_scope(ns)
-    }
-
-    /// Whether enough is known to judge a namespace's workloads of one kind.
-    pub(super) fn judges(&self, ns: &Namespace, kind: KindId) -> bool {
-        let lenders = self.settings.deployment_kind();
-        let lenders = lenders.filter(|_| self.settings.kind(kind).family == Family::Rollout);
-        self.acts_in(ns)
-            && self.feeds.is_synced(Resource::Workload(kind), &ns.name)
-            && !self.feeds.any_source_feed(&ns.name, |feed| feed.is_awaited())
-            && !lenders
-                .and_then(|kind| self.feeds.of(Resource::Workload(kind), &ns.name))
-                .is_some_and(|it| it.is_awaited())
-    }
+pub(super) struct Intake<'a> {
+    pub cx: &'a Context,
+    pub ns: &'a mut Namespace,
+    pub shared: &'a mut Shared,
+    pub lingering: &'a mut Lingering,
 }
 
-impl Engine {
-    pub(super) fn on_feed(&mut self, feed: &Feed, event: FeedEvent) {
-        let Some(state) = self.cx.feeds.get(feed) else { return };
-        let (epoch, was_synced, blind_since) = (state.epoch, state.is_synced(), state.blind_since);
-        match event {
-            FeedEvent::ListStarted { at, blind_since } => self.cx.feeds.update(feed, |state| {
-                (state.epoch, state.listing, state.blind_since) = (state.epoch.wrapping_add(1), Some(at), blind_since);
-            }),
-            FeedEvent::Listed(object) => {
-                self.on_object(object, Some(if was_synced { Order::Since(blind_since) } else { Order::Start }), epoch)
-            }
-            FeedEvent::Applied(object) => self.on_object(object, None, epoch),
-            FeedEvent::Deleted(object) => self.on_deletion(object),
-            FeedEvent::ListEnded => {
-                self.cx.feeds.update(feed, |state| (state.listed_at, state.trouble) = (state.listing.take(), None));
-                self.each_namespace(feed.namespace.as_ref(), |cx, ns| {
-                    match feed.resource {
-                        Resource::Namespaces if ns.selected.is_some_and(|seen| seen != epoch) => deselect(cx, ns),
-                        Resource::Namespaces => {}
-                        Resource::Source(SourceKind::SecretProviderClass) => csi::sweep_classes(ns, epoch),
-                        Resource::Source(kind) => sources::sweep(cx, ns, kind, epoch),
-                        Resource::Mounts => csi::sweep_mounts(cx, ns, epoch),
-                        Resource::Workload(kind) => workloads::sweep(cx, ns, kind, epoch),
-                    }
-                    if !was_synced {
-                        if matches!(feed.resource, Resource::Source(_) | Resource::Mounts) {
-                            each_workload(ns, true, |ns, entry| {
-                                workloads::refresh(cx, ns, entry, Order::Start, Changed::Anything)
-                            });
-                        }
-                        activate(cx, ns, unhandled);
-                    }
-                });
-            }
-            FeedEvent::Failed(trouble) => {
-                // A feed that has been given up on stays so until a list of it has ended.
-                self.cx.feeds.update(feed, |state| {
-                    state.listing = None;
-                    state.trouble =
-                        if trouble == Trouble::Passing { state.trouble.or(Some(trouble)) } else { Some(trouble) };
-                });
-                if !was_synced {
-                    self.each_namespace(feed.namespace.as_ref(), |cx, ns| activate(cx, ns, unhandled));
-                }
-            }
-        }
-    }
-
+impl Intake<'_> {
     /// `listed` is the order of a list's item, and `None` for a live event.
-    fn on_object(&mut self, object: Object, listed: Option<Order>, epoch: u32) {
+    pub fn observe(&mut self, object: Object, listed: Option<Order>, epoch: u32) {
         let order = |version| listed.unwrap_or(Order::Live(version));
-        self.in_namespace(&namespace_of(&object), |cx, ns| match object {
+        let view = &mut self.ns.view;
+        match object {
             Object::Namespace(_) => {
-                if ns.selected.replace(epoch).is_none() {
-                    report_flaws(cx, ns);
-                    activate(cx, ns, |_, _| Order::Start);
+                if view.selected.replace(epoch).is_none() {
+                    self.report_all_flaws();
+                    track::activate_all(self.cx, self.ns, self.shared, |_| Order::Start);
                 }
             }
             Object::Source(class) if class.key.id.kind == SourceKind::SecretProviderClass => {
-                csi::observe_class(cx, ns, class)
+                let event = view.classes.observe_class(self.cx, &mut view.sources, &class);
+                self.report_flaws(&class.key.id, class.flaws.as_deref());
+                self.follow_source(event);
             }
             Object::Source(source) => {
                 let order = order(source.version);
-                sources::observe(cx, ns, source, order);
+                self.observe_source(source, order);
             }
             Object::Mount(mount) => {
                 let order = order(mount.version);
-                csi::observe_mount(cx, ns, mount, order);
+                let event = view.classes.observe_mount(self.cx, &mut view.sources, mount, order);
+                self.follow_source(event);
             }
             Object::Workload(workload) => {
                 let order = order(workload.version());
-                workloads::observe(cx, ns, *workload, order);
+                self.observe_workload(*workload, order);
             }
-        });
+        }
     }
 
-    fn on_deletion(&mut self, object: Object) {
-        self.in_namespace(&namespace_of(&object), |cx, ns| match object {
-            Object::Namespace(_) => deselect(cx, ns),
+    pub fn delete(&mut self, object: Object) {
+        match object {
+            Object::Namespace(_) => self.deselect(),
             Object::Source(class) if class.key.id.kind == SourceKind::SecretProviderClass => {
-                csi::remove_class(ns, &class.key.id)
+                self.ns.view.classes.remove_class(&class.key.id)
             }
-            Object::Source(source) => {
-                sources::remove(cx, ns, &source.key.id, source.version, Order::Live(source.version))
+            Object::Source(source) => self.delete_source(&source.key.id, source.version, Order::Live(source.version)),
+            Object::Mount(mount) => self.delete_mount(&mount.name),
+            Object::Workload(workload) => self.delete_workload(&local(&workload.key), workload.version()),
+        }
+    }
+
+    /// Deletes what the list that has just ended did not have.
+    pub fn sweep(&mut self, resource: Resource, epoch: u32) {
+        match resource {
+            Resource::Namespaces if self.ns.view.selected.is_some_and(|seen| seen != epoch) => self.deselect(),
+            Resource::Namespaces => {}
+            Resource::Source(SourceKind::SecretProviderClass) => self.ns.view.classes.remove_unlisted_classes(epoch),
+            Resource::Source(kind) => {
+                for id in self.ns.view.sources.unlisted(kind, epoch) {
+                    self.delete_source(&id, 0, Order::Since(self.cx.now));
+                }
             }
-            Object::Mount(mount) => csi::remove_mount(cx, ns, &mount.name),
-            Object::Workload(workload) => workloads::remove(cx, ns, &local(&workload.key), workload.version()),
+            Resource::Mounts => {
+                for name in self.ns.view.classes.unlisted_mounts(epoch) {
+                    self.delete_mount(&name);
+                }
+            }
+            Resource::Workload(kind) => {
+                for name in self.ns.view.workloads.unlisted(kind, epoch) {
+                    self.delete_workload(&name, 0);
+                }
+            }
+        }
+    }
+
+    /// A resource has been listed for the first time.
+    pub fn synced(&mut self, resource: Resource) {
+        if matches!(resource, Resource::Source(_) | Resource::Mounts) {
+            track::refresh_all(self.cx, self.ns, self.shared);
+        }
+        self.activate();
+    }
+
+    /// Starts to judge the workloads that now can be.
+    ///
+    /// For one without a record, the changes that count are those since the takeover, since a kind can come long
+    /// after that. All count for one that was made while the last leader was dying, unless it has a stamp.
+    pub fn activate(&mut self) {
+        let led_at = self.cx.leadership.map_or(self.cx.now, |leadership| leadership.since);
+        track::activate_all(self.cx, self.ns, self.shared, |workload| {
+            let was_never_seen = workload.created + LEADERLESS >= led_at && workload.stamp_count() == 0;
+            Order::Since(if was_never_seen { workload.created } else { led_at })
         });
     }
 
-    pub(super) fn on_loaded(&mut self, shard: usize, loaded: Loaded) {
-        self.cx.shards.load(shard, &loaded, self.cx.now);
-        for record in loaded.records {
-            let ns = self.namespaces.entry(record.namespace.clone());
-            ns.or_insert_with_key(|name| Box::new(Namespace::new(name.clone())))
-                .dormant
-                .insert(record.uid.clone(), record);
-        }
-        self.each_namespace(None, |cx, ns| {
-            if ns.shard == shard {
-                report_flaws(cx, ns);
-                activate(cx, ns, unhandled);
+    /// Takes in the answer to a call.
+    pub fn land(&mut self, target: &Target, plan: Plan, mut outcome: Outcome) {
+        match (target, plan) {
+            (Target::Workload(_), Plan::Workload(plan)) => {
+                let answer = self.observe_answer(outcome, plan.answers_with_its_write());
+                land::workload(self.cx, self.ns, self.shared, &plan, answer);
             }
-        });
-    }
-
-    /// Works in a namespace, which exists in the index only while something is known about it.
-    pub(super) fn in_namespace<T>(
-        &mut self,
-        name: &Arc<str>,
-        work: impl FnOnce(&mut Context, &mut Namespace) -> T,
-    ) -> T {
-        let ns = self.namespaces.entry(name.clone()).or_insert_with(|| Box::new(Namespace::new(name.clone())));
-        let result = work(&mut self.cx, ns);
-        if ns.is_empty() {
-            self.namespaces.remove(name);
-        }
-        result
-    }
-
-    fn each_namespace(&mut self, only: Option<&Arc<str>>, mut work: impl FnMut(&mut Context, &mut Namespace)) {
-        match only {
-            Some(name) => self.in_namespace(name, work),
-            None => self.namespaces.retain(|_, ns| {
-                work(&mut self.cx, ns);
-                !ns.is_empty()
-            }),
+            (Target::Job(key), _) => {
+                if let Outcome::Written { workload, .. } = &mut outcome
+                    && let Some(job) = workload.take()
+                {
+                    let order = Order::Live(job.version());
+                    self.observe_workload(*job, order);
+                }
+                land::job(self.cx, self.ns, self.shared, key, outcome);
+            }
+            (Target::Source(key), Plan::Source(SourceWork::Confirm)) => self.confirm(&key.id, outcome),
+            (Target::Source(key), Plan::Source(SourceWork::Announce(content))) => {
+                land::announcement(self.cx, self.ns, &mut self.shared.out, &key.id, content.as_ref(), &outcome)
+            }
+            (Target::Workload(_) | Target::Source(_), _) => {}
         }
     }
-}
 
-fn namespace_of(object: &Object) -> Arc<str> {
-    match object {
-        Object::Namespace(name) => name.clone(),
-        Object::Source(source) => source.key.namespace.clone(),
-        Object::Mount(mount) => mount.namespace.clone(),
-        Object::Workload(workload) => workload.key.namespace.clone(),
-    }
-}
-
-fn each_workload(ns: &mut Namespace, active: bool, mut work: impl FnMut(&mut Namespace, &mut Entry)) {
-    let chosen = ns.workloads.iter().filter(|(_, entry)| entry.active == active);
-    for name in chosen.map(|(name, _)| name.clone()).collect::<Vec<_>>() {
-        ns.with(&name, &mut work);
-    }
-}
-
-/// Which of the changes that this replica has seen nobody has handled, for a workload without a record.
-///
-/// Those since it took over, since a kind can come long after that. And all of them for a workload that was made
-/// while the last leader was dying, unless it has a stamp.
-fn unhandled(cx: &Context, entry: &Entry) -> Order {
-    let (led_at, created) = (cx.led_at.unwrap_or(cx.now), entry.workload.created);
-    let orphaned = created + LEADERLESS >= led_at && entry.workload.stamp_count() == 0;
-    Order::Since(if orphaned { created } else { led_at })
-}
-
-/// Starts to judge the workloads that now can be. `order` says which changes count for one without a record.
-fn activate(cx: &mut Context, ns: &mut Namespace, order: fn(&Context, &Entry) -> Order) {
-    if cx.acts_in(ns) {
-        each_workload(ns, false, |ns, entry| workloads::activate(cx, ns, entry, order(cx, entry)));
+    /// Puts the workload that came with an answer into the view.
+    fn observe_answer(&mut self, mut outcome: Outcome, is_its_write: bool) -> Answer {
+        let (workload, is_exact) = match &mut outcome {
+            Outcome::Written { workload, .. } => (workload.take(), is_its_write),
+            Outcome::Failed(failure) => (failure.current.take().filter(|it| !self.is_left_to_the_watch(it)), false),
+            _ => (None, false),
+        };
+        let Some(workload) = workload else { return Answer { outcome, reread: Reread::No, version: 0 } };
+        let version = workload.version();
+        // An answer must not bring back a workload whose deletion the watch has shown.
+        if self.ns.view.workloads.get(&local(&workload.key)).is_some() {
+            self.observe_workload(
+                *workload,
+                if is_exact { Order::Live(version) } else { Order::Since(Time::default()) },
+            );
+        }
+        Answer { outcome, reread: Reread::Yes, version }
     }
 
-    // A record stays for as long as its workload may yet turn up.
-    let may_be_selected = cx.settings.scope.needs_labels() && !cx.feeds.is_synced(Resource::Namespaces, &ns.name);
-    let in_scope = cx.is_in_scope(ns) || (may_be_selected && cx.settings.scope.admits_name(&ns.name));
-    let mut dormant = std::mem::take(&mut ns.dormant);
-    let before = dormant.len();
-    dormant.retain(|_, record| {
-        in_scope && cx.settings.find_kind(|it| it.qualified == record.kind).is_some_and(|kind| !cx.judges(ns, kind))
-    });
-    if dormant.len() != before {
-        cx.shards.touch(ns.shard, cx.now);
+    /// Whether a read after a first failure shows someone else's new template, as when `helm upgrade` just beats our
+    /// patch. Only the live event can prove that this replaces every pod, so it gets until the next try to arrive.
+    fn is_left_to_the_watch(&self, read: &Workload) -> bool {
+        let name = local(&read.key);
+        let has_other_template = |known: &Workload| known.template_hash() != read.template_hash();
+        self.ns.view.workloads.get(&name).is_some_and(|entry| has_other_template(&entry.workload))
+            && self.ns.reload(&name).is_some_and(|reload| !reload.attempt.is_retry())
     }
-    ns.dormant = dormant;
-}
 
-/// A namespace that comes back into scope starts afresh.
-fn deselect(cx: &mut Context, ns: &mut Namespace) {
-    ns.selected = None;
-    each_workload(ns, true, |ns, entry| {
-        workloads::untrack(cx, ns, entry);
-        entry.active = false;
-    });
-    activate(cx, ns, unhandled);
-}
+    fn confirm(&mut self, id: &SourceId, outcome: Outcome) {
+        // Without the right to read it, the watch's view is all that there is.
+        let has_failed = matches!(&outcome, Outcome::Failed(failure) if failure.fault != Fault::Forbidden);
+        land::read(self.cx, self.ns, id, !has_failed);
+        let order = Order::Since(self.cx.now);
+        match outcome {
+            _ if has_failed => return,
+            Outcome::Source(source) => self.observe_source(source, order),
+            Outcome::Gone => self.delete_source(id, self.cx.fence().unwrap_or(0), order),
+            _ => {}
+        }
+        self.follow_source(Some(SourceEvent::new(id, Effect::Metadata)));
+    }
 
-fn report_flaws(cx: &mut Context, ns: &Namespace) {
-    for (id, source) in ns.sources.iter().filter(|(_, source)| !source.deleted) {
-        sources::report_flaws(cx, ns, &id, source.flaws.as_deref());
+    fn observe_source(&mut self, source: Source, order: Order) {
+        let known_flaws = self.ns.view.sources.get(&source.key.id).and_then(|known| known.flaws.as_ref());
+        let new_flaws = source.flaws.clone().filter(|flaws| Some(flaws) != known_flaws);
+        let is_silent = source.marks.is_silent();
+        let Some(event) = self.ns.view.sources.observe(self.cx, source, order) else { return };
+        self.report_flaws(&event.id, new_flaws.as_deref());
+        match (order, event.effect) {
+            (Order::Live(_), Effect::Change) if is_silent => {
+                self.shared.out.count(Count::Skipped("ignored_or_not_selected"))
+            }
+            (Order::Live(_), Effect::None | Effect::Metadata) => {
+                self.shared.out.count(Count::Skipped("no_data_change"))
+            }
+            _ => {}
+        }
+        self.follow_source(Some(event));
+    }
+
+    fn delete_source(&mut self, id: &SourceId, version: u64, order: Order) {
+        let view = &mut self.ns.view;
+        let event = view.sources.delete(self.cx, &view.name, id, version, order);
+        if event.is_some() {
+            self.lingering.push_back((self.cx.now + LINGER, view.source_key(id)));
+        }
+        self.follow_source(event);
+    }
+
+    fn delete_mount(&mut self, name: &str) {
+        let view = &mut self.ns.view;
+        let event = view.classes.remove_mount(&mut view.sources, name);
+        self.follow_source(event);
+    }
+
+    fn follow_source(&mut self, event: Option<SourceEvent>) {
+        let Some(event) = event else { return };
+        let view = &self.ns.view;
+        self.ns.drifts.follow_source(self.cx, view, &event, &mut self.shared.out);
+        let is_heard = view.sources.get(&event.id).is_some_and(|source| !source.marks.is_silent());
+        if self.cx.settings.webhook && event.effect == Effect::Change && is_heard && view.is_ours(self.cx) {
+            track::announce(self.cx, self.ns, self.shared, &event.id);
+        }
+    }
+
+    fn observe_workload(&mut self, mut workload: Workload, order: Order) {
+        workload.key.namespace = self.ns.view.name.clone();
+        for event in self.ns.view.workloads.observe(self.cx, workload, order) {
+            track::follow(self.cx, self.ns, self.shared, event);
+        }
+    }
+
+    fn delete_workload(&mut self, name: &Local, version: u64) {
+        for event in self.ns.view.workloads.remove(self.cx, name, version) {
+            track::follow(self.cx, self.ns, self.shared, event);
+        }
+    }
+
+    fn deselect(&mut self) {
+        self.ns.view.selected = None;
+        track::deactivate_all(self.cx, self.ns, self.shared);
+    }
+
+    /// Reports the sources' bad annotations, now that the namespace is ours.
+    pub fn report_all_flaws(&mut self) {
+        let present = self.ns.view.sources.iter().filter(|(_, source)| !source.deleted);
+        for (id, flaws) in present.filter_map(|(id, source)| Some((id, source.flaws.clone()?))).collect::<Vec<_>>() {
+            self.report_flaws(&id, Some(&flaws));
+        }
+    }
+
+    fn report_flaws(&mut self, id: &SourceId, flaws: Option<&Flaws>) {
+        let (Some(flaws), true) = (flaws, self.ns.view.is_ours(self.cx)) else { return };
+        for problem in &flaws.problems {
+            let subject = Subject::Source(self.ns.view.source_key(id), Some(flaws.uid.clone()));
+            self.shared.out.notify(subject, Reason::InvalidAnnotation, problem.message.clone(), Vec::new());
+        }
     }
 }

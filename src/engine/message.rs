@@ -3,10 +3,15 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use serde_json::Value;
+
 use super::notice::Notice;
+pub use crate::model::WorkloadRef;
 use crate::model::csi::Mount;
 use crate::model::digest::Key;
 use crate::model::edit::Edit;
+use crate::model::extras::Extras;
+use crate::model::job::JobRef;
 use crate::model::pod::Pod;
 use crate::model::record::Record;
 use crate::model::{KindId, Source, SourceId, SourceKey, SourceKind, Time, Workload, WorkloadKey};
@@ -124,6 +129,8 @@ pub enum Input {
         /// The resourceVersion at which it won an election. What it saw before then may be behind the ledger.
         fence: Option<u64>,
     },
+    /// What a shard holds beside its records. It comes before that shard's [`Input::Loaded`].
+    LoadedExtras(Extras),
     /// A shard has been read, or found to be lost.
     Loaded(usize, Loaded),
     /// A [`Command::Store`] has ended.
@@ -142,15 +149,6 @@ pub enum Input {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Ticket(pub(super) u64);
 
-/// One workload, and no later one of the same name.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct WorkloadRef {
-    /// Its name.
-    pub key: WorkloadKey,
-    /// Its UID.
-    pub uid: Arc<str>,
-}
-
 /// Something to ask of the outside world.
 #[derive(Clone, Debug)]
 pub enum Call {
@@ -160,10 +158,18 @@ pub enum Call {
     ListPods(WorkloadRef, Box<str>),
     /// Evict a pod of a namespace. Answered with [`Outcome::Written`] or [`Outcome::Blocked`].
     Evict(Arc<str>, Pod),
-    /// Make a Job of this name from a CronJob. Answered with [`Outcome::Written`] or [`Outcome::Blocked`].
+    /// List a CronJob's unfinished Jobs. Answered with [`Outcome::Jobs`].
+    ListJobs(WorkloadRef),
+    /// Make a Job of this name from a CronJob. Answered with [`Outcome::Written`], also if it exists already.
     RunJob(WorkloadRef, String),
-    /// Delete a Job and make it again. Answered with [`Outcome::Written`], which holds the new one.
+    /// Read a Job, and try its creation in a dry run. Answered with [`Outcome::JobRead`].
+    ///
+    /// A caller that deletes the Job and makes it again by itself answers with [`Outcome::Written`].
     RecreateJob(WorkloadRef),
+    /// Delete a Job of a namespace. Answered with [`Outcome::Written`] or [`Outcome::Gone`].
+    DeleteJob(Arc<str>, JobRef),
+    /// Create a Job from a manifest. Answered with [`Outcome::Written`] or [`Outcome::Exists`].
+    CreateJob(WorkloadKey, Arc<Value>),
     /// Let the module behind a request write. Answered with [`Outcome::Written`] or [`Outcome::Gone`].
     Admit(WorkloadKey, u64),
     /// Read a source. Answered with [`Outcome::Source`] or [`Outcome::Gone`].
@@ -184,6 +190,12 @@ pub enum Outcome {
     },
     /// A workload's pods, and the API server's time.
     Pods(Vec<Pod>, Time),
+    /// A CronJob's unfinished Jobs.
+    Jobs(Vec<JobRef>),
+    /// A Job as it can be created again, and why the dry run of that was refused, if it was.
+    JobRead(Arc<Value>, Option<Failure>),
+    /// The name is taken, by this object.
+    Exists(Box<Workload>),
     /// The source as it now is.
     Source(Source),
     /// Something else must happen first, which this names.
@@ -256,7 +268,7 @@ pub enum Count {
     },
 }
 
-/// Something for the edge to do.
+/// Something for the caller to do.
 #[derive(Clone, Debug)]
 pub enum Command {
     /// Make a call, and answer with [`Input::Done`].

@@ -2,8 +2,7 @@
 
 use std::sync::Arc;
 
-use super::WorkloadRef;
-use crate::model::{SourceId, SourceKey};
+use crate::model::{SourceId, SourceKey, WorkloadRef};
 
 /// What a notice is about.
 #[derive(Clone, Debug, PartialEq, Eq)]

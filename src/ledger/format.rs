@@ -1,6 +1,6 @@
 //! One shard as bytes: gzip of JSON. Every later release must go on reading each format that has been written.
 
-use std::io::{BufReader, BufWriter, Read};
+use std::io::{self, BufReader, BufWriter, Read};
 use std::time::Duration;
 
 use base64::Engine as _;
@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::Time;
 use crate::model::digest::Key;
+use crate::model::extras::Extras;
 use crate::model::record::Record;
 
 /// The format that this release writes.
@@ -48,16 +49,22 @@ pub enum Distrust {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Stored<R> {
+struct Stored<R, X> {
     format: u32,
     key: String,
     written_at: Time,
     records: Vec<R>,
+    #[serde(default)]
+    extras: X,
 }
 
 /// Packs a shard.
-pub fn encode<'a>(key: &Key, written_at: Time, records: impl Iterator<Item = &'a Record>) -> std::io::Result<Vec<u8>> {
-    let stored = Stored { format: FORMAT, key: STANDARD.encode(key.0), written_at, records: records.collect() };
+pub fn encode<'a>(key: &Key, written_at: Time, records: impl Iterator<Item = &'a Record>) -> io::Result<Vec<u8>> {
+    encode_with(key, written_at, records.collect(), &Extras::default())
+}
+
+pub(crate) fn encode_with(key: &Key, written_at: Time, records: Vec<&Record>, extras: &Extras) -> io::Result<Vec<u8>> {
+    let stored = Stored { format: FORMAT, key: STANDARD.encode(key.0), written_at, records, extras };
     let mut writer = BufWriter::new(GzEncoder::new(Vec::new(), Compression::new(3)));
     serde_json::to_writer(&mut writer, &stored)?;
     writer.into_inner()?.finish()
@@ -65,14 +72,20 @@ pub fn encode<'a>(key: &Key, written_at: Time, records: impl Iterator<Item = &'a
 
 /// Unpacks a shard, whatever its age.
 pub fn decode(bytes: &[u8]) -> Result<Shard, Distrust> {
+    decode_with_extras(bytes).map(|(shard, _)| shard)
+}
+
+/// Unpacks a shard and what it holds beside its records, whatever its age.
+pub fn decode_with_extras(bytes: &[u8]) -> Result<(Shard, Extras), Distrust> {
     #[derive(Deserialize)]
     struct Header {
         format: u32,
     }
 
     let unpacked = || BufReader::new(GzDecoder::new(bytes).take(MAX_UNPACKED_BYTES));
-    let stored = serde_json::from_reader(unpacked()).ok().filter(|stored: &Stored<Record>| stored.format == FORMAT);
-    let Some(Stored { key, written_at, mut records, .. }) = stored else {
+    let stored =
+        serde_json::from_reader(unpacked()).ok().filter(|stored: &Stored<Record, Extras>| stored.format == FORMAT);
+    let Some(Stored { key, written_at, mut records, extras, .. }) = stored else {
         let format = serde_json::from_reader(unpacked()).map_or(FORMAT, |header: Header| header.format);
         return Err(if format == FORMAT { Distrust::Corrupt } else { Distrust::Format(format) });
     };
@@ -81,10 +94,15 @@ pub fn decode(bytes: &[u8]) -> Result<Shard, Distrust> {
         record.edges.sort_by(|a, b| a.source.cmp(&b.source));
         record.edges.dedup_by(|a, b| a.source == b.source);
     }
-    Ok(Shard { key: Key(key), written_at, records })
+    Ok((Shard { key: Key(key), written_at, records }, extras))
 }
 
 /// Unpacks a shard that is to be acted on.
 pub fn decode_trusted(bytes: &[u8], now: Time) -> Result<Shard, Distrust> {
-    decode(bytes).and_then(|shard| if now - shard.written_at > MAX_AGE { Err(Distrust::Old) } else { Ok(shard) })
+    decode_trusted_with_extras(bytes, now).map(|(shard, _)| shard)
+}
+
+pub(crate) fn decode_trusted_with_extras(bytes: &[u8], now: Time) -> Result<(Shard, Extras), Distrust> {
+    let (shard, extras) = decode_with_extras(bytes)?;
+    if now - shard.written_at > MAX_AGE { Err(Distrust::Old) } else { Ok((shard, extras)) }
 }

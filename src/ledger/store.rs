@@ -19,6 +19,7 @@ use crate::clock;
 use crate::cluster::{Api, ApiError, LEDGER_TYPE};
 use crate::engine::{Loaded, Storage};
 use crate::model::digest::Key;
+use crate::model::extras::Extras;
 use crate::retry::Backoff;
 
 /// The `type` of the ledger's Secrets, which the controller's own watch leaves out.
@@ -128,15 +129,16 @@ impl Ledger {
     /// Reads a shard and writes it back, which fences the last leader and shows that it can be kept up to date.
     ///
     /// It tries until the server gives a clear answer: a shard that cannot be read just now is not lost.
-    pub async fn load(&self, shard: usize, fresh: Key) -> Loaded {
-        let empty = |refused| Loaded { key: fresh, records: Vec::new(), written_at: None, refused };
+    pub async fn load(&self, shard: usize, fresh: Key) -> (Loaded, Extras) {
+        let empty =
+            |refused| (Loaded { key: fresh, records: Vec::new(), written_at: None, refused }, Extras::default());
         let mut backoff = Backoff::up_to(Duration::from_secs(8));
         let mut warn_at = Some(Instant::now() + QUIET_FOR);
         let mut give_up_at = None;
         loop {
             let error = match self.claim(shard, &fresh).await {
-                Ok(Some(Shard { key, written_at, records })) => {
-                    return Loaded { key, records, written_at: Some(written_at), refused: false };
+                Ok(Some((Shard { key, written_at, records }, extras))) => {
+                    return (Loaded { key, records, written_at: Some(written_at), refused: false }, extras);
                 }
                 Ok(None) => return empty(false),
                 Err(error) => error,
@@ -163,10 +165,10 @@ impl Ledger {
         }
     }
 
-    async fn claim(&self, shard: usize, fresh: &Key) -> Result<Option<Shard>, StoreError> {
+    async fn claim(&self, shard: usize, fresh: &Key) -> Result<Option<(Shard, Extras)>, StoreError> {
         let _turn = self.loads.acquire().await;
         let Some(secret) = self.fetch(shard).await? else { return Ok(None) };
-        match format::decode_trusted(payload(&secret), clock::now()) {
+        match format::decode_trusted_with_extras(payload(&secret), clock::now()) {
             Ok(stored) => self.put(shard, payload(&secret).to_vec()).await.map(|()| Some(stored)),
             Err(distrust) => {
                 self.put(shard, format::encode(fresh, clock::now(), [].iter())?).await?;

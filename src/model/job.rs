@@ -1,5 +1,7 @@
 //! The Jobs that a reload creates.
 
+use std::sync::Arc;
+
 use serde_json::{Value, json};
 
 use super::json::{condition, items};
@@ -7,6 +9,41 @@ use super::json::{condition, items};
 /// The labels that the Job controller adds, and that would tie a new Job to the old one's UID.
 const GENERATED_LABELS: [&str; 4] =
     ["controller-uid", "batch.kubernetes.io/controller-uid", "job-name", "batch.kubernetes.io/job-name"];
+
+/// A CronJob's `concurrencyPolicy`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Concurrency {
+    Allow,
+    Forbid,
+    Replace,
+}
+
+impl Concurrency {
+    pub fn of(spec: &Value) -> Self {
+        match spec["concurrencyPolicy"].as_str() {
+            Some("Forbid") => Self::Forbid,
+            Some("Replace") => Self::Replace,
+            _ => Self::Allow,
+        }
+    }
+}
+
+/// One Job of a namespace, and no later one of the same name.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct JobRef {
+    /// Its name.
+    pub name: Arc<str>,
+    /// Its UID.
+    pub uid: Arc<str>,
+}
+
+impl JobRef {
+    /// The Job of this name and UID.
+    pub fn new(name: impl Into<Arc<str>>, uid: impl Into<Arc<str>>) -> Self {
+        Self { name: name.into(), uid: uid.into() }
+    }
+}
 
 /// One run of a CronJob, as `kubectl create job --from` makes it.
 pub fn from_cronjob(cronjob: &Value, name: &str) -> Value {

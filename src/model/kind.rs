@@ -1,44 +1,13 @@
-//! Workload kinds, as rows of data.
+//! The kinds of workload, by their names in the API.
 
 use std::str::FromStr;
 use std::sync::Arc;
 
+pub use super::family::Family;
+
 /// A kind's place in [`Settings::kinds`](super::Settings::kinds).
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct KindId(pub usize);
-
-/// How a kind is reloaded, and how its status reads.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Family {
-    /// Stamped, and paused through `spec.paused`.
-    Deployment,
-    /// Stamped.
-    StatefulSet,
-    /// Stamped.
-    DaemonSet,
-    /// Run once more.
-    CronJob,
-    /// Deleted and made again.
-    Job,
-    /// Argo's: stamped, or restarted through `spec.restartAt`.
-    Rollout,
-    /// OpenShift's: stamped.
-    DeploymentConfig,
-    /// Named by `--workload-kind`: stamped.
-    Custom,
-}
-
-impl Family {
-    /// Whether a reload runs a Job, which only the workload's own annotation may ask for.
-    pub fn is_batch(self) -> bool {
-        matches!(self, Self::CronJob | Self::Job)
-    }
-
-    /// Whether the API server takes a strategic merge patch for it.
-    pub fn is_built_in(self) -> bool {
-        matches!(self, Self::Deployment | Self::StatefulSet | Self::DaemonSet | Self::CronJob | Self::Job)
-    }
-}
 
 /// Anything with a pod template.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -59,21 +28,22 @@ pub struct Kind {
     pub detected: bool,
 }
 
-const TEMPLATE: &str = "/spec/template";
-const KNOWN: [(Family, &str, &str, &str); 7] = [
-    (Family::Deployment, "apps/v1", "Deployment", TEMPLATE),
-    (Family::StatefulSet, "apps/v1", "StatefulSet", TEMPLATE),
-    (Family::DaemonSet, "apps/v1", "DaemonSet", TEMPLATE),
-    (Family::CronJob, "batch/v1", "CronJob", "/spec/jobTemplate/spec/template"),
-    (Family::Job, "batch/v1", "Job", TEMPLATE),
-    (Family::Rollout, "argoproj.io/v1alpha1", "Rollout", TEMPLATE),
-    (Family::DeploymentConfig, "apps.openshift.io/v1", "DeploymentConfig", TEMPLATE),
+const KNOWN: [(Family, &str, &str); 7] = [
+    (Family::Deployment, "apps/v1", "Deployment"),
+    (Family::StatefulSet, "apps/v1", "StatefulSet"),
+    (Family::DaemonSet, "apps/v1", "DaemonSet"),
+    (Family::CronJob, "batch/v1", "CronJob"),
+    (Family::Job, "batch/v1", "Job"),
+    (Family::Rollout, "argoproj.io/v1alpha1", "Rollout"),
+    (Family::DeploymentConfig, "apps.openshift.io/v1", "DeploymentConfig"),
 ];
 
 impl Kind {
     /// The kinds that need no `--workload-kind`.
     pub fn known() -> impl Iterator<Item = Self> {
-        KNOWN.into_iter().map(|(family, api_version, name, template)| Self::new(family, api_version, name, template))
+        KNOWN
+            .into_iter()
+            .map(|(family, api_version, name)| Self::new(family, api_version, name, family.capabilities().template))
     }
 
     fn new(family: Family, api_version: &str, name: &str, template: &str) -> Self {

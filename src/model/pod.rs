@@ -1,34 +1,13 @@
 //! Pods, as far as a `restart` needs them.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde_json::Value;
 
 use super::Time;
-use super::json::{condition, controller, text};
-
-/// The object that controls another.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Owner {
-    /// Its `kind`.
-    pub kind: String,
-    /// Its name.
-    pub name: String,
-    /// Its UID.
-    pub uid: String,
-}
-
-impl Owner {
-    /// The controller of an API object, if it has one.
-    pub fn of(object: &Value) -> Option<Self> {
-        let owner = controller(&object["metadata"])?;
-        Some(Self {
-            kind: text(&owner["kind"]).into(),
-            name: text(&owner["name"]).into(),
-            uid: text(&owner["uid"]).into(),
-        })
-    }
-}
+use super::json::{condition, text};
+pub use super::owner::Owner;
 
 /// A pod that runs, or is about to.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -61,5 +40,19 @@ impl Pod {
                 .then(|| Time::parse(text(&ready["lastTransitionTime"])).unwrap_or_default()),
             leaves_at: Time::parse(text(&metadata["deletionTimestamp"])),
         })
+    }
+
+    pub(crate) fn is_staying(&self) -> bool {
+        self.leaves_at.is_none()
+    }
+
+    /// Whether it is from before a cutoff, and not on its way out.
+    pub(crate) fn is_stale(&self, cutoff: Time) -> bool {
+        self.is_staying() && self.created < cutoff
+    }
+
+    /// The kubelet's clock sets `ready_since`, so it is compared with the server's only where it must be.
+    pub(crate) fn is_available(&self, min_ready: Duration, now: Time) -> bool {
+        self.ready_since.is_some_and(|since| min_ready.is_zero() || now - since >= min_ready)
     }
 }

@@ -4,12 +4,13 @@ use std::fmt;
 use std::str::FromStr;
 use std::time::Duration;
 
+pub use super::family::Method;
 use super::names::{ListReader, NameList};
 use super::settings::{Keys, Strategy};
 use super::source::Marks;
 use super::template::MAX_REFERENCES;
 use super::window::Schedule;
-use super::{Annotation, Family, Problem, Settings, SourceId, SourceKind, Workload, duration};
+use super::{Annotation, Problem, Settings, SourceId, SourceKind, Workload, duration};
 
 /// The most problems reported for one workload, since each becomes an event.
 const MAX_PROBLEMS: usize = 16;
@@ -52,21 +53,6 @@ impl Verdict {
     pub fn reloads(self) -> bool {
         matches!(self, Self::Named | Self::Auto | Self::KindAuto | Self::Matched | Self::AutoAll)
     }
-}
-
-/// What a reload does to a workload.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Method {
-    /// Stamps the pod template.
-    Stamp,
-    /// Evicts the pods, one at a time.
-    Evict,
-    /// Sets an Argo Rollout's `spec.restartAt`.
-    RestartAt,
-    /// Makes one Job from a CronJob.
-    RunJob,
-    /// Deletes a Job and makes it again.
-    RecreateJob,
 }
 
 /// When reloads are allowed.
@@ -174,24 +160,19 @@ impl Reader<'_> {
 
     fn method(&mut self) -> Method {
         let strategy = self.or_default(Annotation::Strategy, Strategy::from_str, self.settings.defaults.strategy);
-        match (self.workload.family, strategy) {
-            (Family::CronJob, _) => Method::RunJob,
-            (Family::Job, _) => Method::RecreateJob,
-            (Family::Rollout, _) if strategy == Strategy::Restart || self.workload.template.is_none() => {
-                Method::RestartAt
-            }
-            (_, Strategy::Rollout) => Method::Stamp,
-            (_, Strategy::Restart) if self.workload.selector.is_some() => Method::Evict,
-            (_, Strategy::Restart) => {
-                if self.workload.annotation(Annotation::Strategy).is_some() {
-                    self.complain(
-                        Annotation::Strategy,
-                        "without spec.selector its pods cannot be found; it is stamped instead",
-                    );
-                }
-                Method::Stamp
-            }
+        let (workload, can) = (self.workload, self.workload.family.capabilities());
+        let has_nothing_to_stamp = workload.template.is_none() && workload.family.borrows_template();
+        let method = if strategy == Strategy::Restart || has_nothing_to_stamp { can.restart } else { can.rollout };
+        if method != Method::Evict || workload.selector.is_some() {
+            return method;
         }
+        if workload.annotation(Annotation::Strategy).is_some() {
+            self.complain(
+                Annotation::Strategy,
+                "without spec.selector its pods cannot be found; it is stamped instead",
+            );
+        }
+        can.rollout
     }
 }
 
@@ -205,7 +186,7 @@ impl Policy {
             kind_auto: SourceKind::ALL.map(|kind| reader.switch(kind.auto())),
             search: reader.switch(Annotation::Search) == Switch::On,
             auto_all: settings.auto_reload_all && !workload.family.is_batch(),
-            reloadable: workload.template.is_some() || workload.family == Family::Rollout,
+            reloadable: workload.template.is_some() || workload.family.borrows_template(),
             kinds_watched: SourceKind::ALL.map(|kind| settings.source_kinds.contains(&kind)),
             method: reader.method(),
             pause: reader.or_default(Annotation::PausePeriod, duration::parse, defaults.pause),

@@ -22,7 +22,7 @@ fn is_default<T: Default + PartialEq>(value: &T) -> bool {
 }
 
 /// The data that a workload was last started with, and what is under way.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Record {
     /// The workload's UID.
     pub uid: Arc<str>,
@@ -83,7 +83,7 @@ impl Record {
 }
 
 /// One workload and one source.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Edge {
     /// The source.
     pub source: SourceId,
@@ -98,7 +98,7 @@ pub struct Edge {
 }
 
 /// A source, as a workload's pods know it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum State {
     /// Not watched for now: it is ignored, or lacks `match`.
@@ -114,7 +114,7 @@ pub enum State {
 }
 
 /// One version of a source's whole data.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Data {
     /// The source.
     pub source: SourceId,
@@ -123,7 +123,7 @@ pub struct Data {
 }
 
 /// A reload that has not happened yet.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Waiting {
     /// Since when it is owed.
     pub since: Time,
@@ -154,7 +154,7 @@ impl Wait {
 macro_rules! waits {
     ($($variant:ident $label:literal $about:literal,)*) => {
         /// What a reload waits for.
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
         pub enum Wait { $(#[doc = $about] #[serde(rename = $label)] $variant,)* }
 
         impl Wait {
@@ -190,7 +190,7 @@ waits! {
 }
 
 /// Our newest stamp, for telling which pods are stale if someone removes it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Stamped {
     /// The resourceVersion that the patch gave. An older object lacks the stamp innocently.
     pub version: u64,
@@ -199,7 +199,7 @@ pub struct Stamped {
 }
 
 /// A `restart` under way.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Restart {
     /// Pods created before this, by the API server's clock, are stale.
     pub cutoff: Time,
@@ -208,7 +208,7 @@ pub struct Restart {
 }
 
 /// A reload whose outcome is not known yet.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Rolling {
     /// Since when it holds a slot. `None` while its pods stand still.
     pub since: Option<Time>,
@@ -221,7 +221,7 @@ pub struct Rolling {
 }
 
 /// How much a workload has been reloaded lately.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Flap {
     /// Reloads since it was last quiet.
     pub reloads: u32,

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::Family;
+use super::family::{Family, StatusForm};
 use super::json::{condition, number, text};
 
 /// A workload's status. Nothing is true until its controller has seen the newest spec.
@@ -43,12 +43,12 @@ impl Rollout {
         };
         let replicated = |available| by_counts(wanted, count("replicas"), count("updatedReplicas"), count(available));
 
-        let judged = match family {
-            Family::CronJob | Family::Job => return Self { unjudged: true, ..Self::default() },
-            Family::Custom if observed.is_none() => return Self { unjudged: true, ..Self::default() },
+        let judged = match family.capabilities().status {
+            StatusForm::None => return Self { unjudged: true, ..Self::default() },
+            StatusForm::Unknown if observed.is_none() => return Self { unjudged: true, ..Self::default() },
             _ if observed.is_none_or(|observed| observed < generation) => return Self::default(),
-            Family::Deployment | Family::DeploymentConfig => replicated("availableReplicas"),
-            Family::DaemonSet => {
+            StatusForm::Replicas => replicated("availableReplicas"),
+            StatusForm::Nodes => {
                 let wanted = count("desiredNumberScheduled");
                 by_counts(
                     wanted,
@@ -57,7 +57,7 @@ impl Rollout {
                     count("numberAvailable"),
                 )
             }
-            Family::StatefulSet => {
+            StatusForm::Ordinals => {
                 let partition = number(&object["spec"]["updateStrategy"]["rollingUpdate"]["partition"]).unwrap_or(0);
                 let counted = replicated("readyReplicas");
                 Self {
@@ -65,18 +65,18 @@ impl Rollout {
                     ..counted
                 }
             }
-            Family::Rollout => {
+            StatusForm::Phase => {
                 let phase = text(&status["phase"]);
                 let (complete, failed, unjudged) = (phase == "Healthy", phase == "Degraded", phase == "Paused");
                 Self { complete, failed, unjudged, ..replicated("availableReplicas") }
             }
-            Family::Custom if status["replicas"].is_number() => {
+            StatusForm::Unknown if status["replicas"].is_number() => {
                 // An absent count is either zero or not kept. With all pods ready, only the revisions tell which.
                 let revised = status["updateRevision"] != status["currentRevision"];
                 let updated = number(&status["updatedReplicas"]).unwrap_or(if revised { 0 } else { count("replicas") });
                 by_counts(wanted, count("replicas"), updated, count("readyReplicas").max(count("availableReplicas")))
             }
-            Family::Custom => {
+            StatusForm::Unknown => {
                 match ["Ready", "Available"].map(|name| condition(status, name)).iter().find(|it| it.is_object()) {
                     Some(ready) => Self {
                         complete: ready["status"] == "True",

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::scope::Scope;
 use super::window::Schedule;
-use super::{AnnotationNames, Family, Kind, KindId, SourceKind};
+use super::{AnnotationNames, Kind, KindId, SourceKind};
 
 macro_rules! words {
     ($(#[$about:meta])* $name:ident { $($(#[$doc:meta])* $variant:ident $word:literal,)* }) => {
@@ -162,7 +162,7 @@ impl Settings {
 
     /// The kind of Deployments, if they are watched.
     pub(crate) fn deployment_kind(&self) -> Option<KindId> {
-        self.find_kind(|kind| kind.family == Family::Deployment)
+        self.find_kind(|kind| kind.family.lends_template())
     }
 
     /// Whether the first appearance of a source of this kind is a change.

@@ -15,7 +15,7 @@ use super::{Annotation, Problem, Settings, Unreadable};
 pub(crate) const HELM_RELEASE: &str = "helm.sh/release.v1";
 
 /// What a workload can watch.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum SourceKind {
     /// A ConfigMap.
     ConfigMap,
@@ -66,7 +66,7 @@ impl SourceKind {
 }
 
 /// A source within its namespace.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct SourceId {
     /// Its kind.
     pub kind: SourceKind,

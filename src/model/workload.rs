@@ -8,6 +8,8 @@ use kube::core::Selector;
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::family::Method;
+use super::job::Concurrency;
 use super::json::{self, items, number, text};
 use super::stamp::{self, Receipt};
 use super::template::{Reference, Template};
@@ -26,6 +28,15 @@ pub struct WorkloadKey {
     pub kind: KindId,
     /// Its name.
     pub name: Arc<str>,
+}
+
+/// One workload, and no later one of the same name.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct WorkloadRef {
+    /// Its name.
+    pub key: WorkloadKey,
+    /// Its UID.
+    pub uid: Arc<str>,
 }
 
 /// Which pods a change of the template replaces.
@@ -89,6 +100,7 @@ pub struct Workload {
     pub update: Update,
     /// Its status.
     pub rollout: Rollout,
+    pub(crate) concurrency: Concurrency,
     pub(super) has_annotations: bool,
     /// Whether `kubectl apply`, or a tool that works like it, has written it client-side.
     pub(super) applied_client_side: bool,
@@ -108,12 +120,12 @@ impl Workload {
             };
             Some((*annotation, json::scalar(&metadata["annotations"][name]).or_else(inherited)?))
         };
-        let scheduled =
-            family == Family::Job && items(&metadata["ownerReferences"]).iter().any(|it| it["kind"] == "CronJob");
-        let replicas =
-            if family == Family::DaemonSet { &object["status"]["desiredNumberScheduled"] } else { &spec["replicas"] };
+        let can = family.capabilities();
+        let at = |pointer| object.pointer(pointer).unwrap_or(&Value::Null);
+        let has_cronjob_owner = items(&metadata["ownerReferences"]).iter().any(|it| it["kind"] == "CronJob");
+        let scheduled = can.rollout == Method::RecreateJob && has_cronjob_owner;
         let rollout = Rollout::of(family, object);
-        let lender = (family == Family::Rollout && spec["workloadRef"]["kind"] == "Deployment").then(|| Lender {
+        let lender = (family.borrows_template() && spec["workloadRef"]["kind"] == "Deployment").then(|| Lender {
             name: text(&spec["workloadRef"]["name"]).into(),
             resource_version: Box::default(),
             observed: (number(&object["status"]["workloadObservedGeneration"]).unwrap_or(i64::MAX), rollout),
@@ -135,12 +147,13 @@ impl Workload {
             ),
             template: if scheduled || lender.is_some() { None } else { Template::read(template).map(Arc::new) },
             lender: lender.map(Box::new),
-            selector: selector(&spec["selector"]),
-            replicas: number(replicas).and_then(|count| count.try_into().ok()),
+            selector: selector(at(can.selector)),
+            replicas: number(at(can.replicas)).and_then(|count| count.try_into().ok()),
             min_ready: Duration::from_secs(spec["minReadySeconds"].as_u64().unwrap_or(0)),
             paused: spec["paused"] == true,
             suspended: spec["suspend"] == true,
             scheduled,
+            concurrency: Concurrency::of(spec),
             update: update(&spec["updateStrategy"]),
             rollout,
             has_annotations: metadata["annotations"].is_object(),
@@ -156,6 +169,20 @@ impl Workload {
         lender.resource_version = deployment.map(|it| it.resource_version.clone()).unwrap_or_default();
         let (observed, rollout) = lender.observed;
         self.rollout = if deployment.is_some_and(|it| it.generation > observed) { Rollout::default() } else { rollout };
+    }
+
+    pub(crate) fn identity(&self) -> WorkloadRef {
+        WorkloadRef { key: self.key.clone(), uid: self.uid.clone() }
+    }
+
+    /// Whether it has pods that keep running.
+    pub(crate) fn has_pods(&self) -> bool {
+        self.replicas != Some(0) && !self.family.is_batch()
+    }
+
+    /// Whether a stamp, once any pause has ended, starts a rollout whose end can be waited for.
+    pub(crate) fn would_roll(&self) -> bool {
+        self.update == Update::All && self.has_pods()
     }
 
     /// Its resourceVersion as a number, or 0.
@@ -202,7 +229,7 @@ impl Workload {
 
     /// Whether it is a Deployment that carries `paused-at`.
     pub fn has_pause_mark(&self) -> bool {
-        self.family == Family::Deployment && self.annotation(Annotation::PausedAt).is_some()
+        self.family.capabilities().pauses && self.annotation(Annotation::PausedAt).is_some()
     }
 
     /// Whether a change of its template now would start to replace all of its pods.

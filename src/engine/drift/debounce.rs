@@ -1,0 +1,28 @@
+//! Lets changes that come close together share one reload.
+
+use std::time::Duration;
+
+use crate::model::Time;
+
+/// A source that never rests is reloaded after this many debounces.
+const LONGEST: u32 = 10;
+
+/// Changes that came close together.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Burst {
+    first: Time,
+    last: Time,
+}
+
+impl Burst {
+    pub fn extend(burst: Option<Self>, now: Time, debounce: Duration) -> Self {
+        match burst {
+            Some(Self { first, last }) if now - last < debounce => Self { first, last: now },
+            _ => Self { first: now, last: now },
+        }
+    }
+
+    pub fn ends_at(self, debounce: Duration) -> Time {
+        (self.last + debounce).min(self.first + debounce.saturating_mul(LONGEST))
+    }
+}

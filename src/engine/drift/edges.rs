@@ -1,0 +1,228 @@
+//! Keeps a workload's edges, one for each source that it could watch, in step with the view.
+
+use std::collections::BTreeSet;
+use std::ops::{Deref, DerefMut};
+use std::time::Duration;
+
+use super::debounce::Burst;
+use super::judge::{is_carried_by_rollout, judge};
+use super::state::Drift;
+use crate::engine::view::{Edited, Local, Order, Shift, View, local};
+use crate::model::digest::fingerprint;
+use crate::model::record::{Edge, State};
+use crate::model::{SourceId, SourceKind};
+
+/// How long the digest of a deleted source is kept when only a pattern names it. Generated names never return.
+const MISSING_KEPT: Duration = Duration::from_secs(15 * 60);
+
+/// The look-ups that keep a change's cost to its watchers.
+#[derive(Debug, Default)]
+pub(super) struct Watchers {
+    /// Every edge, by source.
+    pub by_source: BTreeSet<(SourceId, Local)>,
+    /// The workloads that carry patterns, which a new source must be tried against.
+    pub patterned: BTreeSet<Local>,
+}
+
+/// The way to change one workload's edges.
+pub(crate) struct Editor<'a> {
+    pub(super) view: View<'a>,
+    pub(super) drift: &'a mut Drift,
+    pub(super) watchers: &'a mut Watchers,
+}
+
+impl Deref for Editor<'_> {
+    type Target = Drift;
+
+    fn deref(&self) -> &Drift {
+        self.drift
+    }
+}
+
+impl DerefMut for Editor<'_> {
+    fn deref_mut(&mut self) -> &mut Drift {
+        self.drift
+    }
+}
+
+impl Editor<'_> {
+    /// Brings all edges up to date, after the event that `order` places.
+    pub fn sync_all(&mut self, order: Order, edited: Edited) {
+        let view = self.view;
+        // An edge is no older than its workload.
+        let order = match order {
+            Order::Since(time) => Order::Since(time.max(view.workload.created)),
+            other => other,
+        };
+
+        // Under the same patterns, a match that has no edge is a new source. Under others it is a new edge.
+        let patterns = patterns_hash(view);
+        let same_patterns = self.patterns == patterns;
+        self.patterns = patterns;
+        let matched_starts_as = if same_patterns { State::Absent } else { State::Muted };
+        match patterns {
+            0 => self.watchers.patterned.remove(&local(&view.workload.key)),
+            _ => self.watchers.patterned.insert(local(&view.workload.key)),
+        };
+
+        // After a mere change of the template, whatever the patterns match has an edge already.
+        let mut sources: BTreeSet<SourceId> = self.edges.iter().map(|edge| edge.source.clone()).collect();
+        sources.extend(named_sources(view));
+        if edited == Edited::Policy || !same_patterns {
+            sources.extend(matched_sources(view));
+        }
+        for source in &sources {
+            let starts_as = if is_named(view, source) { State::Muted } else { matched_starts_as };
+            self.sync(source, order, starts_as);
+        }
+        self.edges.shrink_to_fit();
+    }
+
+    /// Brings one edge up to date. If there is none yet, it gets `starts_as`.
+    pub fn sync(&mut self, source: &SourceId, order: Order, starts_as: State) {
+        let view = self.view;
+        let old = self.edge(source).cloned();
+        let is_wanted = is_named(view, source) || view.ns.sources.content(source).is_some();
+        if !(is_wanted || old.is_some()) || !view.policy.could_watch(view.workload, source) {
+            return self.remove(source);
+        }
+
+        // Until its kind has been listed, nothing can be said about a source.
+        let was_due = old.as_ref().and_then(|edge| edge.due);
+        let edge = old.unwrap_or_else(|| Edge { source: source.clone(), started: starts_as, due: None, keys: 0 });
+        if !view.cx.watches.knows(source.kind, &view.ns.name) {
+            self.missing.remove(source);
+            return self.put(Edge { due: None, ..edge });
+        }
+
+        // Someone else's rollout may carry the change.
+        let mut edge = judge(view, edge, order);
+        if let Some(due) = edge.due
+            && is_carried_by_rollout(view, source)
+        {
+            self.delegated.entry(source.clone()).or_insert(edge.started);
+            edge.started = due;
+            edge.due = None;
+        }
+
+        // The edge to a missing source that only a pattern names stays for a while, if it holds any data.
+        if is_wanted || edge.due.is_some() {
+            self.missing.remove(source);
+        } else if matches!(edge.started, State::Muted | State::Absent) {
+            return self.remove(source);
+        } else {
+            self.missing.entry(source.clone()).or_insert(view.now + MISSING_KEPT);
+        }
+
+        if edge.due.is_some() && edge.due != was_due {
+            self.burst = Some(Burst::extend(self.burst, view.now, view.settings.debounce));
+            self.has_news = true;
+        }
+        self.put(edge);
+    }
+
+    /// Overwrites what the pods are taken to have been started with, and judges that edge again.
+    pub fn set_started(&mut self, source: &SourceId, started: State) {
+        let Ok(at) = self.position(source) else { return };
+        self.edges[at].started = started;
+        self.sync(source, Order::Start, State::Muted);
+    }
+
+    /// Takes the pods to have today's data.
+    pub fn settle_all(&mut self) {
+        let due: Vec<Edge> = self.due().cloned().collect();
+        self.settle(&due);
+    }
+
+    /// Takes the pods to have the data that was due at some time, which need not be today's.
+    pub fn settle(&mut self, planned: &[Edge]) {
+        for planned in planned {
+            // If the edge has been made anew meanwhile, what was planned cannot be compared with it.
+            let is_same = |edge: &Edge| edge.keys == planned.keys && edge.started != State::Muted;
+            if self.edge(&planned.source).is_some_and(is_same) {
+                self.set_started(&planned.source, planned.due.unwrap_or(planned.started));
+            }
+        }
+    }
+
+    /// Takes back the changes that were left to someone else's rollout, if that has been undone.
+    pub fn follow_template(&mut self, shift: Shift) {
+        if shift != Shift::Returns {
+            return;
+        }
+        for (source, started) in std::mem::take(&mut self.delegated) {
+            self.set_started(&source, started);
+        }
+    }
+
+    /// Drops what has run its course: edges to sources that are long gone, and rollouts that can no longer be undone.
+    pub fn expire(&mut self) {
+        let expired = self.missing.iter().filter(|(_, at)| **at <= self.view.now);
+        for source in expired.map(|(source, _)| source.clone()).collect::<Vec<_>>() {
+            self.set_started(&source, State::Absent);
+        }
+        if self.view.workload.rollout.uniform {
+            self.delegated.clear();
+        }
+    }
+
+    fn put(&mut self, edge: Edge) {
+        match self.position(&edge.source) {
+            Ok(at) => self.edges[at] = edge,
+            Err(at) => {
+                self.watchers.by_source.insert((edge.source.clone(), local(&self.view.workload.key)));
+                self.edges.insert(at, edge);
+            }
+        }
+    }
+
+    fn remove(&mut self, source: &SourceId) {
+        self.missing.remove(source);
+        if let Ok(at) = self.position(source) {
+            self.edges.remove(at);
+            self.watchers.by_source.remove(&(source.clone(), local(&self.view.workload.key)));
+        }
+    }
+}
+
+/// Whether the workload names the source itself, so that the edge stays while the source is missing.
+fn is_named(view: View, source: &SourceId) -> bool {
+    view.workload.reference(source).is_some()
+        || view.policy.named(source.kind).is_some_and(|list| list.names(&source.name))
+}
+
+fn named_sources(view: View) -> Vec<SourceId> {
+    let mut sources: Vec<SourceId> = view.workload.references().iter().map(|it| it.source.clone()).collect();
+    for kind in SourceKind::ALL {
+        let names = view.policy.named(kind).into_iter().flat_map(|list| &list.names);
+        sources.extend(names.map(|name| SourceId::new(kind, name.clone())));
+    }
+    sources
+}
+
+fn matched_sources(view: View) -> BTreeSet<SourceId> {
+    let mut sources = BTreeSet::new();
+    for kind in SourceKind::ALL {
+        for pattern in view.policy.named(kind).into_iter().flat_map(|list| &list.patterns) {
+            let near = view.ns.sources.starting_with(kind, pattern.prefix()).map(|(id, _)| id);
+            sources.extend(near.filter(|id| pattern.matches(&id.name)));
+        }
+    }
+    sources
+}
+
+/// A hash of all that decides which sources a workload's patterns can match, or 0 if it has none.
+fn patterns_hash(view: View) -> u32 {
+    let has_patterns = |kind: &SourceKind| view.policy.named(*kind).is_some_and(|list| !list.patterns.is_empty());
+    let kinds: Vec<SourceKind> = SourceKind::ALL.into_iter().filter(has_patterns).collect();
+    if kinds.is_empty() || !view.policy.is_opted_in() {
+        return 0;
+    }
+    let scope = &view.settings.scope;
+    let selector = scope.source_selector.as_ref().map(ToString::to_string).unwrap_or_default();
+    let known: Vec<bool> = kinds.iter().map(|kind| view.cx.watches.knows(*kind, &view.ns.name)).collect();
+    let context = format!("{selector} {known:?} {}", scope.helm_secrets);
+    let lists = kinds.iter().flat_map(|kind| [kind.reload(), kind.exclude()]);
+    let lists = lists.map(|annotation| view.workload.annotation(annotation).unwrap_or_default());
+    fingerprint(lists.chain([&*context]).map(str::as_bytes)) as u32 | 1
+}

@@ -1,0 +1,14 @@
+//! Which workloads run on other data than today's, and why. A reload is **due** for those.
+
+mod debounce;
+mod edges;
+mod index;
+mod judge;
+pub(crate) mod receipt;
+mod state;
+
+pub(crate) use debounce::Burst;
+pub(crate) use edges::Editor;
+pub(crate) use index::Drifts;
+pub(crate) use judge::{state_of, version_of};
+pub(crate) use state::Drift;

@@ -1,0 +1,31 @@
+//! Gathers the commands of one poll.
+
+use super::message::{Command, Count};
+use super::notice::{Notice, Reason, Subject};
+use crate::model::{SourceId, Workload};
+
+#[derive(Debug, Default)]
+pub(crate) struct Outbox(Vec<Command>);
+
+impl Outbox {
+    pub fn push(&mut self, command: Command) {
+        self.0.push(command);
+    }
+
+    pub fn count(&mut self, count: Count) {
+        self.push(Command::Count(count));
+    }
+
+    pub fn notify(&mut self, subject: Subject, reason: Reason, message: String, sources: Vec<SourceId>) {
+        self.push(Command::Notify(Notice { subject, reason, message, sources }));
+    }
+
+    /// Says something about a workload.
+    pub fn tell(&mut self, workload: &Workload, reason: Reason, message: impl Into<String>) {
+        self.notify(Subject::Workload(workload.identity()), reason, message.into(), Vec::new());
+    }
+
+    pub fn take(&mut self) -> Vec<Command> {
+        std::mem::take(&mut self.0)
+    }
+}

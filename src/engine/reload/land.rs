@@ -1,0 +1,159 @@
+//! Takes in the answer to a call. Its target is reconciled afterwards.
+
+use super::attempt::Reread;
+use super::job::{self, Recreated, Recreation};
+use super::method::Plan;
+use super::source::Announcement;
+use super::state::Reload;
+use super::step::Landed;
+use super::store::{Namespace, Shared};
+use super::{report, settle};
+use crate::engine::drift::state_of;
+use crate::engine::message::{Failure, Outcome};
+use crate::engine::notice::{Reason, Subject};
+use crate::engine::outbox::Outbox;
+use crate::engine::scheduler::Target;
+use crate::engine::view::{Context, View, local};
+use crate::model::digest::Content;
+use crate::model::extras::SavedJob;
+use crate::model::policy::Method;
+use crate::model::record::State;
+use crate::model::{SourceId, WorkloadKey, WorkloadRef};
+
+/// A call's outcome, once the workload that came with it has gone into the view.
+pub(crate) struct Answer {
+    pub outcome: Outcome,
+    pub reread: Reread,
+    /// The version of that workload, or 0.
+    pub version: u64,
+}
+
+pub(crate) fn workload(cx: &Context, ns: &mut Namespace, shared: &mut Shared, plan: &Plan, answer: Answer) {
+    let Answer { outcome, reread, version } = answer;
+    let outcome = match outcome {
+        Outcome::JobRead(_, Some(refusal)) if job::forbids_deletion(&refusal) => Outcome::Failed(refusal),
+        other => other,
+    };
+    let has_reloaded = plan.has_reloaded(&outcome);
+    if has_reloaded {
+        report::reloaded(&plan.intent, Reason::Reloaded, &mut shared.out);
+    }
+
+    // The workload may have been deleted meanwhile, or made again.
+    let WorkloadRef { key, uid } = &plan.intent.workload;
+    let name = local(key);
+    let Some(view) = ns.view.view(cx, &name).filter(|view| view.workload.uid == *uid) else { return };
+    let (Some(mut drift), Some(reload)) = (ns.drifts.edit(view), ns.reloads.get_mut(&name)) else { return };
+    if has_reloaded {
+        settle::record_reload(view, &mut drift, reload, &plan.intent);
+    }
+    match (plan.landed(view, reload, &outcome, version, &mut shared.out), &outcome) {
+        (Landed::Failed, Outcome::Failed(failure)) => failed(view, reload, failure, reread, &mut shared.out),
+        (Landed::Later(blocked_by), _) => reload.attempt.postpone(blocked_by, cx.now),
+        (Landed::Partly, _) => {}
+        _ => reload.attempt.succeeded(),
+    }
+
+    if let Outcome::JobRead(manifest, _) = outcome {
+        let (namespace, sources) = (key.namespace.clone(), plan.intent.sources());
+        let job =
+            SavedJob { namespace, name: key.name.clone(), uid: uid.clone(), manifest, sources, flap: reload.flap };
+        ns.recreations.insert(name, Recreation::new(job, cx.now));
+        shared.timers.wake(Target::Job(key.clone()));
+    }
+}
+
+fn failed(view: View, reload: &mut Reload, failure: &Failure, reread: Reread, out: &mut Outbox) {
+    if let Some(reason) = reload.attempt.failed(failure, reread, view.now) {
+        out.tell(view.workload, reason, format!("The reload failed, and will be tried again: {}", failure.message));
+    }
+}
+
+pub(crate) fn job(cx: &Context, ns: &mut Namespace, shared: &mut Shared, key: &WorkloadKey, outcome: Outcome) {
+    let name = local(key);
+    let Some(mut recreation) = ns.recreations.remove(&name) else { return };
+    let old = WorkloadRef { key: key.clone(), uid: recreation.job.uid.clone() };
+    let tell =
+        |out: &mut Outbox, reason, message| out.notify(Subject::Workload(old.clone()), reason, message, Vec::new());
+    // This is the old Job's state while that is there, and the new one's afterwards.
+    let tracked = ns.view.view(cx, &name).zip(ns.reloads.get_mut(&name));
+
+    match (recreation.landed(outcome, cx.now), tracked) {
+        (Recreated::NotYet, _) => _ = ns.recreations.insert(name, recreation),
+        (Recreated::Delayed(cause), _) => {
+            let reason = if recreation.retry.is_news(&cause) { Reason::ReloadFail } else { Reason::ReloadFailAgain };
+            tell(
+                &mut shared.out,
+                reason,
+                format!("The Job cannot be made again yet, and will be tried again: {cause}"),
+            );
+            ns.recreations.insert(name, recreation);
+        }
+        (Recreated::Done, tracked) => {
+            let SavedJob { sources, mut flap, .. } = recreation.job;
+            report::reloaded_for(&old, sources, Method::RecreateJob, Reason::Reloaded, &mut shared.out);
+            // The new Job is the same workload as far as flapping goes.
+            flap.count_reload(cx.now);
+            if let Some((_, reload)) = tracked {
+                reload.flap = flap;
+            }
+        }
+        (Recreated::Untouched(Some(failure)), Some((view, reload))) => {
+            failed(view, reload, &failure, Reread::No, &mut shared.out)
+        }
+        (Recreated::Untouched(None), Some((_, reload))) => reload.attempt.postpone(None, cx.now),
+        (Recreated::Untouched(_), None) => {}
+        (Recreated::Lost(cause), _) => {
+            let message = format!("The Job may have been deleted, and could not be made again: {cause}");
+            tell(&mut shared.out, Reason::ReloadFail, message);
+        }
+    }
+    shared.timers.wake(Target::Workload(key.clone()));
+}
+
+/// A source has been read after a takeover, or has to be tried again.
+pub(crate) fn read(cx: &Context, ns: &mut Namespace, source: &SourceId, worked: bool) {
+    let Some(task) = ns.source_tasks.get_mut(source) else { return };
+    if worked {
+        task.needs_read = false;
+        task.retry = None;
+        ns.view.confirmed.insert(source.clone());
+    } else {
+        task.retry.get_or_insert_default().back_off(cx.now);
+    }
+}
+
+/// The webhook has been told of `content`, or has to be tried again.
+pub(crate) fn announcement(
+    cx: &Context,
+    ns: &mut Namespace,
+    out: &mut Outbox,
+    source: &SourceId,
+    content: Option<&Content>,
+    outcome: &Outcome,
+) {
+    let subject = Subject::Source(ns.view.source_key(source), None);
+    let Some(task) = ns.source_tasks.get_mut(source) else { return };
+    if let Outcome::Failed(failure) = outcome {
+        task.announce(cx);
+        let retry = task.retry.get_or_insert_default();
+        retry.back_off(cx.now);
+        let reason = if retry.is_news(&failure.message) { Reason::ReloadFail } else { Reason::ReloadFailAgain };
+        let message = format!("The webhook failed, and will be tried again: {}", failure.message);
+        return out.notify(subject, reason, message, Vec::new());
+    }
+
+    task.retry = None;
+    if matches!(task.announcement, Announcement::InFlight) {
+        task.announcement = Announcement::None;
+    }
+    match cx.settings.dry_run {
+        true => out.notify(subject, Reason::WouldReload, "Would tell the webhook of its change".into(), Vec::new()),
+        false => out.notify(subject, Reason::Remark, "Told the webhook of its change".into(), Vec::new()),
+    }
+    for watcher in ns.drifts.watchers_of(source) {
+        let Some(view) = ns.view.view(cx, &watcher) else { continue };
+        let Some(mut drift) = ns.drifts.edit(view) else { continue };
+        drift.set_started(source, content.map_or(State::Deleted, |content| state_of(view, source, content)));
+    }
+}

@@ -1,0 +1,34 @@
+//! Takes each reload from the moment that it is due to its outcome.
+//!
+//! `stamp`, `evict`, `cronjob`, `job` and `external` are the ways to reload, and `method` chooses among them.
+//! They only decide. `reconcile` alone marks shards, sets slots and sets timers.
+
+mod attempt;
+mod changes;
+mod cronjob;
+mod evict;
+mod external;
+mod flap;
+pub(crate) mod gates;
+mod job;
+pub(crate) mod land;
+mod method;
+pub(crate) mod outcome;
+mod phase;
+mod reconcile;
+mod report;
+mod settle;
+mod source;
+mod stamp;
+mod standing;
+mod state;
+mod step;
+mod store;
+mod stored;
+pub(crate) mod track;
+mod waiting;
+
+pub(crate) use attempt::Reread;
+pub(crate) use reconcile::{Grant, reconcile};
+pub(crate) use source::Work as SourceWork;
+pub(crate) use store::{Namespace, Plan, Shared};

@@ -1,0 +1,166 @@
+//! Decides when each shard of the ledger is written.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use super::timers::Target;
+use crate::engine::message::{Loaded, Storage};
+use crate::model::Time;
+use crate::model::record::SHARDS;
+
+/// Lets the patches of one change go first, and share one write.
+const GATHER: Duration = Duration::from_millis(50);
+const BETWEEN_WRITES: Duration = Duration::from_secs(2);
+const AFTER_REFUSAL: Duration = Duration::from_secs(300);
+/// Keeps a shard that nothing changes from growing too old to trust.
+const REFRESH: Duration = Duration::from_secs(24 * 3600);
+
+/// Holds a step back until some state has had its chance to be stored.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Barrier {
+    #[default]
+    Passed,
+    /// The state as it is now.
+    Raised,
+    /// The state at this revision of the shard.
+    Until(u64),
+}
+
+#[derive(Debug)]
+struct Shard {
+    /// Counts changes.
+    revision: u64,
+    /// The revision of the write in flight.
+    writing: Option<u64>,
+    /// The revision of the last write that ended.
+    offered: u64,
+    /// The revision of the last write that worked.
+    stored: u64,
+    storage: Storage,
+    /// When it next needs a write.
+    due_at: Option<Time>,
+    /// When it may have one.
+    allowed_at: Time,
+    waiters: BTreeSet<Target>,
+}
+
+impl Shard {
+    fn next_write(&self) -> Option<Time> {
+        self.due_at.map(|at| at.max(self.allowed_at))
+    }
+
+    fn is_unoffered(&self) -> bool {
+        self.offered < self.revision && self.storage != Storage::Refused
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Checkpoints {
+    shards: [Option<Shard>; SHARDS],
+    /// False in a dry run.
+    durable: bool,
+    /// The revisions that make the first checkpoint.
+    first: Option<[u64; SHARDS]>,
+}
+
+impl Checkpoints {
+    pub fn new(durable: bool) -> Self {
+        Self { shards: Default::default(), durable, first: None }
+    }
+
+    pub fn load(&mut self, shard: usize, loaded: &Loaded, now: Time) {
+        self.shards[shard] = Some(Shard {
+            revision: 0,
+            writing: None,
+            offered: 0,
+            stored: 0,
+            storage: if loaded.refused { Storage::Refused } else { Storage::Stored },
+            due_at: loaded.written_at.map(|at| at + REFRESH),
+            allowed_at: if loaded.refused { now + AFTER_REFUSAL } else { now },
+            waiters: BTreeSet::new(),
+        });
+    }
+
+    /// Notes that a shard has changed, and returns its new revision.
+    pub fn mark(&mut self, shard: usize, now: Time) -> u64 {
+        let (Some(shard), true) = (&mut self.shards[shard], self.durable) else { return 0 };
+        shard.revision += 1;
+        shard.due_at = Some(shard.due_at.map_or(now + GATHER, |at| at.min(now + GATHER)));
+        shard.revision
+    }
+
+    /// Moves a barrier on. While it stands, the target is woken when the shard's next write ends.
+    pub fn follow(&mut self, barrier: &mut Barrier, shard: usize, target: &Target, now: Time) {
+        let revision = match *barrier {
+            Barrier::Passed => return,
+            Barrier::Raised => self.mark(shard, now),
+            Barrier::Until(revision) => revision,
+        };
+        *barrier = Barrier::Passed;
+        if let Some(shard) = &mut self.shards[shard]
+            && shard.offered < revision
+            && shard.storage != Storage::Refused
+        {
+            *barrier = Barrier::Until(revision);
+            shard.waiters.insert(target.clone());
+        }
+    }
+
+    /// The shards to write now. At the end each that has changed gets one try, whenever its last was.
+    pub fn take_due(&mut self, now: Time, last_chance: bool) -> Vec<usize> {
+        let mut due = Vec::new();
+        for (number, shard) in self.shards.iter_mut().enumerate() {
+            let Some(shard) = shard else { continue };
+            let is_due = match last_chance {
+                true => shard.is_unoffered(),
+                false => shard.next_write().is_some_and(|at| at <= now),
+            };
+            if is_due && shard.writing.is_none() {
+                shard.writing = Some(shard.revision);
+                shard.due_at = None;
+                shard.allowed_at = now + BETWEEN_WRITES;
+                due.push(number);
+            }
+        }
+        due
+    }
+
+    /// Ends a write, and returns those who waited for it.
+    pub fn end_write(&mut self, shard: usize, storage: Storage, now: Time) -> BTreeSet<Target> {
+        let Some(shard) = &mut self.shards[shard] else { return BTreeSet::new() };
+        shard.offered = shard.writing.take().unwrap_or(shard.offered);
+        shard.storage = storage;
+        if storage == Storage::Stored {
+            shard.stored = shard.offered;
+            shard.due_at.get_or_insert(now + REFRESH);
+        } else {
+            shard.due_at = Some(now);
+            shard.allowed_at = now + if storage == Storage::Refused { AFTER_REFUSAL } else { BETWEEN_WRITES };
+        }
+        std::mem::take(&mut shard.waiters)
+    }
+
+    pub fn next_wake(&self) -> Option<Time> {
+        self.shards.iter().flatten().filter(|shard| shard.writing.is_none()).filter_map(Shard::next_write).min()
+    }
+
+    /// Takes what is known now as the first checkpoint, unless that has been taken.
+    pub fn mark_first(&mut self) {
+        if self.first.is_none() && self.shards.iter().all(Option::is_some) {
+            self.first = Some(self.shards.each_ref().map(|shard| shard.as_ref().map_or(0, |shard| shard.revision)));
+        }
+    }
+
+    pub fn has_first_checkpoint(&self) -> bool {
+        let done = |(shard, first): (&Shard, u64)| shard.stored >= first || shard.storage == Storage::Refused;
+        self.first.is_some_and(|first| self.shards.iter().flatten().zip(first).all(done))
+    }
+
+    pub fn is_flushed(&self) -> bool {
+        self.shards.iter().flatten().all(|shard| shard.writing.is_none() && !shard.is_unoffered())
+    }
+
+    pub fn is_storing(&self) -> bool {
+        self.shards.iter().flatten().all(|shard| shard.storage == Storage::Stored)
+    }
+}

@@ -1,0 +1,65 @@
+//! What is to be reconciled, now or later.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::model::{SourceKey, Time, WorkloadKey};
+
+/// Something that is reconciled, and has at most one timer and one call in flight.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Target {
+    Workload(WorkloadKey),
+    /// A Job that is being made again. For a while no workload of that name exists.
+    Job(WorkloadKey),
+    Source(SourceKey),
+}
+
+impl Target {
+    pub fn namespace(&self) -> &std::sync::Arc<str> {
+        match self {
+            Self::Workload(key) | Self::Job(key) => &key.namespace,
+            Self::Source(key) => &key.namespace,
+        }
+    }
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Timers {
+    woken: BTreeSet<Target>,
+    by_time: BTreeSet<(Time, Target)>,
+    by_target: BTreeMap<Target, Time>,
+}
+
+impl Timers {
+    /// Has the target reconciled before the next commands go out.
+    pub fn wake(&mut self, target: Target) {
+        self.woken.insert(target);
+    }
+
+    /// Replaces the target's timer.
+    pub fn set(&mut self, target: &Target, at: Option<Time>) {
+        if let Some(old) = self.by_target.remove(target) {
+            self.by_time.remove(&(old, target.clone()));
+        }
+        if let Some(at) = at {
+            self.by_target.insert(target.clone(), at);
+            self.by_time.insert((at, target.clone()));
+        }
+    }
+
+    /// The next target that has been woken, or whose time has come.
+    pub fn pop(&mut self, now: Time) -> Option<Target> {
+        if let Some(target) = self.woken.pop_first() {
+            return Some(target);
+        }
+        if self.earliest()? > now {
+            return None;
+        }
+        let (_, target) = self.by_time.pop_first()?;
+        self.by_target.remove(&target);
+        Some(target)
+    }
+
+    pub fn earliest(&self) -> Option<Time> {
+        self.by_time.first().map(|(at, _)| *at)
+    }
+}

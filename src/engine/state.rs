@@ -1,0 +1,314 @@
+//! The engine as its caller sees it: inputs go in, and each poll gives commands.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, OnceLock};
+
+use super::census::Census;
+use super::intake::{Intake, Lingering};
+use super::message::{Call, Command, Count, Feed, FeedEvent, Input, Loaded, Object, Outcome, Ticket};
+use super::reload::outcome::{self, Progress};
+use super::reload::{Grant, Namespace, Shared, reconcile, track};
+use super::scheduler::Target;
+use super::view::{Context, Leadership, Order, local};
+use crate::model::digest::Key;
+use crate::model::extras::Extras;
+use crate::model::record::{Record, SHARDS};
+use crate::model::{Settings, Time, WorkloadKey};
+
+/// The state of one replica.
+#[derive(Debug)]
+pub struct Engine {
+    cx: Context,
+    namespaces: BTreeMap<Arc<str>, Box<Namespace>>,
+    shared: Shared,
+    lingering: Lingering,
+    /// What [`shard`](Self::shard) has lent out since the state last changed.
+    lent: [OnceLock<Vec<Record>>; SHARDS],
+}
+
+impl Engine {
+    /// An engine that knows nothing, and only watches until it is told to [lead](Input::Lead).
+    pub fn new(settings: Arc<Settings>) -> Self {
+        Self {
+            namespaces: BTreeMap::new(),
+            shared: Shared::new(&settings),
+            lingering: Lingering::new(),
+            lent: Default::default(),
+            cx: Context::new(settings),
+        }
+    }
+
+    /// Takes in one input. What follows from it comes out of the next [`poll`](Self::poll).
+    pub fn handle(&mut self, input: Input, now: Time) {
+        self.advance_to(now);
+        match input {
+            Input::Feed(feed, event) => self.on_feed(&feed, event),
+            Input::Lead { fence } => self.lead(Leadership { since: now, fence }),
+            Input::LoadedExtras(extras) => self.on_extras(extras),
+            Input::Loaded(shard, loaded) => self.on_loaded(shard, loaded),
+            Input::Stored(shard, storage) => {
+                for target in self.shared.checkpoints.end_write(shard, storage, now) {
+                    self.shared.timers.wake(target);
+                }
+            }
+            Input::Done(ticket, outcome) => self.on_outcome(ticket, outcome),
+            Input::Request(key, request) => {
+                let id = request.id;
+                match self.within(&key.namespace, |it| track::request(it.cx, it.ns, &local(&key), request)) {
+                    Ok(()) => self.shared.timers.wake(Target::Workload(key)),
+                    Err(refusal) => self.shared.out.push(Command::Refuse(id, refusal)),
+                }
+            }
+            Input::Withdraw(key, id) => {
+                self.within(&key.namespace, |it| track::withdraw(it.ns, &local(&key), id));
+                self.shared.timers.wake(Target::Workload(key));
+            }
+            Input::Stop => self.shared.stopping = true,
+        }
+    }
+
+    /// Decides what is to be done now.
+    pub fn poll(&mut self, now: Time) -> Vec<Command> {
+        self.advance_to(now);
+        while let Some((_, key)) = self.lingering.pop_front_if(|(at, _)| *at <= now) {
+            self.within(&key.namespace, |it| it.ns.view.sources.forget_deleted(&key.id));
+        }
+        if self.lingering.is_empty() {
+            self.lingering.shrink_to_fit();
+        }
+        self.dispatch();
+
+        let shared = &mut self.shared;
+        if self.cx.watches.unsynced().next().is_none() {
+            shared.checkpoints.mark_first();
+        }
+        let last_chance = shared.stopping && shared.calls.in_flight() == 0;
+        for shard in shared.checkpoints.take_due(now, last_chance) {
+            shared.out.push(Command::Store(shard));
+        }
+        let commands = shared.out.take();
+        if self.cx.settings.dry_run { self.answer_calls(commands) } else { commands }
+    }
+
+    /// When [`poll`](Self::poll) has something to do, if no input comes first.
+    pub fn next_wake(&self) -> Option<Time> {
+        let shared = &self.shared;
+        let store = if shared.stopping { None } else { shared.checkpoints.next_wake() };
+        let forget = self.lingering.front().map(|(at, _)| *at);
+        [shared.timers.earliest(), shared.calls.next_wake(self.cx.now), store, forget].into_iter().flatten().min()
+    }
+
+    /// The key and the records of one shard of the ledger.
+    pub fn shard(&self, shard: usize) -> (&Key, impl Iterator<Item = &Record>) {
+        (self.cx.key(shard), self.lent[shard].get_or_init(|| self.records(shard).1).iter())
+    }
+
+    /// As [`shard`](Self::shard), but the engine keeps no copy.
+    pub(crate) fn records(&self, shard: usize) -> (Key, Vec<Record>) {
+        (*self.cx.key(shard), self.in_shard(shard).flat_map(|ns| ns.records(&self.cx)).collect())
+    }
+
+    /// What a shard of the ledger holds beside its records.
+    pub fn extras(&self, shard: usize) -> Extras {
+        Extras { jobs: self.in_shard(shard).flat_map(Namespace::saved_jobs).collect() }
+    }
+
+    /// How far the rollout has come that began at `since`, and gave a workload this generation.
+    pub(crate) fn rollout_progress(&self, key: &WorkloadKey, generation: i64, since: Time) -> Progress {
+        let view = self.namespaces.get(&key.namespace).and_then(|ns| ns.view.view(&self.cx, &local(key)));
+        view.map_or(Progress::Gone, |view| outcome::progress(view, generation, since))
+    }
+
+    /// The feeds whose first list has not ended.
+    pub fn unsynced(&self) -> impl Iterator<Item = &Feed> {
+        self.cx.watches.unsynced()
+    }
+
+    /// Whether what was known when the last feed synced has been stored, or cannot be.
+    pub fn has_first_checkpoint(&self) -> bool {
+        self.shared.checkpoints.has_first_checkpoint()
+    }
+
+    /// Whether it leads, has its ledger, and has seen all that it is going to of the cluster.
+    pub fn is_acting(&self) -> bool {
+        self.cx.sees_everything()
+    }
+
+    /// Whether any call is in flight.
+    pub fn is_calling(&self) -> bool {
+        self.shared.calls.in_flight() > 0
+    }
+
+    /// Whether, after [`Input::Stop`], nothing is left to finish or to store.
+    pub fn has_stopped(&self) -> bool {
+        self.shared.stopping && !self.is_calling() && self.shared.checkpoints.is_flushed()
+    }
+
+    /// Counts what there is.
+    pub fn census(&self) -> Census {
+        Census::take(self.namespaces.values().map(Box::as_ref), &self.shared)
+    }
+
+    fn advance_to(&mut self, now: Time) {
+        self.cx.now = now;
+        self.lent = Default::default();
+    }
+
+    fn in_shard(&self, shard: usize) -> impl Iterator<Item = &Namespace> {
+        self.namespaces.values().map(Box::as_ref).filter(move |ns| ns.view.shard == shard)
+    }
+
+    fn lead(&mut self, leadership: Leadership) {
+        self.cx.leadership = Some(leadership);
+        // Slots are counted from the workloads, so no stamp of the last leader may be missed.
+        if leadership.fence.is_some() && self.cx.settings.budget > 0 {
+            for feed in self.cx.watches.distrust_workloads(self.cx.now) {
+                self.shared.out.push(Command::Relist(feed));
+            }
+        }
+    }
+
+    fn on_feed(&mut self, feed: &Feed, event: FeedEvent) {
+        let Some(&watch) = self.cx.watches.get(feed) else { return };
+        match event {
+            FeedEvent::ListStarted { at, blind_since } => {
+                self.cx.watches.update(feed, |watch| watch.start_list(at, blind_since))
+            }
+            FeedEvent::Listed(object) => {
+                let order = if watch.is_synced() { Order::Since(watch.blind_since) } else { Order::Start };
+                self.within(&namespace_of(&object), |it| it.observe(object, Some(order), watch.epoch));
+            }
+            FeedEvent::Applied(object) => {
+                self.within(&namespace_of(&object), |it| it.observe(object, None, watch.epoch))
+            }
+            FeedEvent::Deleted(object) => self.within(&namespace_of(&object), |it| it.delete(object)),
+            FeedEvent::ListEnded => {
+                self.cx.watches.update(feed, |watch| watch.end_list());
+                self.within_each(feed.namespace.as_ref(), |it| {
+                    it.sweep(feed.resource, watch.epoch);
+                    if !watch.is_synced() {
+                        it.synced(feed.resource);
+                    }
+                });
+            }
+            FeedEvent::Failed(trouble) => {
+                // Those who waited for its first list may be able to go without it now.
+                self.cx.watches.update(feed, |watch| watch.fail(trouble));
+                if !watch.is_synced() {
+                    self.within_each(feed.namespace.as_ref(), |it| it.activate());
+                }
+            }
+        }
+    }
+
+    fn on_extras(&mut self, extras: Extras) {
+        for job in extras.jobs {
+            self.within(&job.namespace.clone(), |it| track::resume_job(it.cx, it.ns, it.shared, job));
+        }
+    }
+
+    fn on_loaded(&mut self, shard: usize, loaded: Loaded) {
+        self.cx.keys[shard] = Some(loaded.key);
+        self.shared.checkpoints.load(shard, &loaded, self.cx.now);
+        for record in loaded.records {
+            self.within(&record.namespace.clone(), |it| it.ns.dormant.insert(record.uid.clone(), record));
+        }
+        self.within_each(None, |it| {
+            if it.ns.view.shard == shard {
+                it.report_all_flaws();
+                it.activate();
+            }
+        });
+    }
+
+    fn on_outcome(&mut self, ticket: Ticket, outcome: Outcome) {
+        let fault = if let Outcome::Failed(failure) = &outcome { Some(failure.fault) } else { None };
+        let Some(flight) = self.shared.calls.land(ticket, fault, self.cx.now) else { return };
+        if let Target::Workload(key) | Target::Job(key) = &flight.target {
+            let took = self.cx.now - flight.started;
+            self.shared.out.count(Count::Called { kind: key.kind, worked: fault.is_none(), took });
+        }
+        self.within(flight.target.namespace(), |it| it.land(&flight.target, flight.plan, outcome));
+        self.shared.timers.wake(flight.target);
+    }
+
+    /// Reconciles everything that has been woken before anything acts, so that slots and halts are up to date.
+    fn dispatch(&mut self) {
+        let budget = self.cx.settings.budget;
+        loop {
+            while let Some(target) = self.shared.timers.pop(self.cx.now) {
+                self.reconcile(&target, Grant::None);
+            }
+            if self.shared.stopping || !self.shared.calls.has_room(self.cx.now) {
+                break;
+            }
+            if self.is_acting()
+                && let Some(key) = self.shared.budget.next(budget)
+            {
+                self.reconcile(&Target::Workload(key), Grant::Slot);
+            } else if let Some((target, since)) = self.shared.calls.dequeue() {
+                self.shared.out.count(Count::Dispatched(self.cx.now - since));
+                self.reconcile(&target, Grant::Call);
+            } else {
+                break;
+            }
+        }
+        if self.shared.budget.next(budget).is_none() {
+            for key in self.shared.budget.take_newcomers() {
+                self.reconcile(&Target::Workload(key), Grant::NoSlot);
+            }
+        }
+    }
+
+    fn reconcile(&mut self, target: &Target, grant: Grant) {
+        self.within(target.namespace(), |it| reconcile(it.cx, it.ns, it.shared, target, grant));
+    }
+
+    /// In a dry run the webhook is not called, and is taken to have answered.
+    fn answer_calls(&mut self, mut commands: Vec<Command>) -> Vec<Command> {
+        let is_announcement = |command: &mut Command| matches!(command, Command::Call(_, Call::Announce(..)));
+        let announcements: Vec<Command> = commands.extract_if(.., is_announcement).collect();
+        if announcements.is_empty() {
+            return commands;
+        }
+        for announcement in announcements {
+            if let Command::Call(ticket, _) = announcement {
+                self.on_outcome(ticket, Outcome::Written { workload: None, at: self.cx.now });
+            }
+        }
+        commands.extend(self.poll(self.cx.now));
+        commands
+    }
+
+    /// Works in a namespace, which is kept only while something is known about it.
+    fn within<T>(&mut self, name: &Arc<str>, work: impl FnOnce(&mut Intake) -> T) -> T {
+        let ns = self.namespaces.entry(name.clone()).or_insert_with(|| Box::new(Namespace::new(name.clone())));
+        let result = work(&mut Intake { cx: &self.cx, ns, shared: &mut self.shared, lingering: &mut self.lingering });
+        for edited in ns.drifts.take_edited() {
+            self.shared.timers.wake(Target::Workload(ns.view.key(&edited)));
+        }
+        if ns.is_empty() {
+            self.namespaces.remove(name);
+        }
+        result
+    }
+
+    fn within_each(&mut self, only: Option<&Arc<str>>, mut work: impl FnMut(&mut Intake)) {
+        let names: Vec<Arc<str>> = match only {
+            Some(name) => vec![name.clone()],
+            None => self.namespaces.keys().cloned().collect(),
+        };
+        for name in names {
+            self.within(&name, &mut work);
+        }
+    }
+}
+
+fn namespace_of(object: &Object) -> Arc<str> {
+    match object {
+        Object::Namespace(name) => name.clone(),
+        Object::Source(source) => source.key.namespace.clone(),
+        Object::Mount(mount) => mount.namespace.clone(),
+        Object::Workload(workload) => workload.key.namespace.clone(),
+    }
+}

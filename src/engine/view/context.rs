@@ -1,0 +1,51 @@
+//! What holds for every namespace: the settings, the time, the watches, and whether this replica leads.
+
+use std::sync::Arc;
+
+use super::watches::Watches;
+use crate::model::digest::Key;
+use crate::model::record::SHARDS;
+use crate::model::{Settings, Time};
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Leadership {
+    pub since: Time,
+    /// The resourceVersion at which it won an election. What it saw before then may be behind the ledger.
+    pub fence: Option<u64>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Context {
+    pub settings: Arc<Settings>,
+    pub now: Time,
+    pub leadership: Option<Leadership>,
+    pub watches: Watches,
+    /// The key of each shard of the ledger that has been loaded.
+    pub keys: [Option<Key>; SHARDS],
+}
+
+impl Context {
+    pub fn new(settings: Arc<Settings>) -> Self {
+        Self {
+            now: Time::default(),
+            leadership: None,
+            watches: Watches::new(&settings),
+            keys: [None; SHARDS],
+            settings,
+        }
+    }
+
+    /// Nothing is signed before its shard is loaded, since no workload is judged until then.
+    pub fn key(&self, shard: usize) -> &Key {
+        self.keys[shard].as_ref().unwrap_or(&Key([0; 32]))
+    }
+
+    pub fn fence(&self) -> Option<u64> {
+        self.leadership?.fence
+    }
+
+    /// Whether this replica leads, has its ledger, and has seen all that it is going to of the cluster.
+    pub fn sees_everything(&self) -> bool {
+        self.leadership.is_some() && self.watches.are_settled() && self.keys.iter().all(Option::is_some)
+    }
+}

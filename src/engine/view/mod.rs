@@ -1,0 +1,19 @@
+//! What the cluster looks like. Each update returns what it changed, and knows nothing of reloads.
+
+mod classes;
+mod context;
+mod namespace;
+mod order;
+mod source_map;
+mod sources;
+mod templates;
+mod watches;
+mod workloads;
+
+pub(crate) use context::{Context, Leadership};
+pub(crate) use namespace::{Namespace, View};
+pub(crate) use order::Order;
+pub(crate) use sources::{Effect, SourceEvent};
+pub(crate) use templates::Shift;
+pub use watches::feeds;
+pub(crate) use workloads::{Edited, Local, Update, WorkloadEvent, local, paired_with};

@@ -1,0 +1,130 @@
+//! All that is known of one namespace, and whether that is enough to act on.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use super::classes::Classes;
+use super::context::Context;
+use super::order::is_past_fence;
+use super::source_map::SourceMap;
+use super::sources::SourceEntry;
+use super::watches::Watch;
+use super::workloads::{Local, Workloads};
+use crate::engine::message::Resource;
+use crate::model::digest::{Digest, Key, Mac};
+use crate::model::record::shard_of;
+use crate::model::{KindId, Policy, Settings, SourceId, SourceKey, SourceKind, Time, Workload, WorkloadKey};
+
+#[derive(Debug)]
+pub(crate) struct Namespace {
+    pub name: Arc<str>,
+    pub shard: usize,
+    /// The epoch of the watch of namespaces that last selected it.
+    pub selected: Option<u32>,
+    pub sources: SourceMap<SourceEntry>,
+    pub classes: Classes,
+    pub workloads: Workloads,
+    /// Sources that have been read since a takeover.
+    pub confirmed: BTreeSet<SourceId>,
+}
+
+impl Namespace {
+    pub fn new(name: Arc<str>) -> Self {
+        Self {
+            shard: shard_of(&name),
+            name,
+            selected: None,
+            sources: SourceMap::new(),
+            classes: Classes::default(),
+            workloads: Workloads::default(),
+            confirmed: BTreeSet::new(),
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.selected.is_none() && self.sources.is_empty() && self.workloads.len() == 0 && self.classes.is_empty()
+    }
+
+    pub fn key(&self, (kind, name): &Local) -> WorkloadKey {
+        WorkloadKey { namespace: self.name.clone(), kind: *kind, name: name.clone() }
+    }
+
+    pub fn source_key(&self, id: &SourceId) -> SourceKey {
+        SourceKey { namespace: self.name.clone(), id: id.clone() }
+    }
+
+    pub fn view<'a>(&'a self, cx: &'a Context, name: &Local) -> Option<View<'a>> {
+        let entry = self.workloads.get(name)?;
+        Some(View {
+            cx,
+            settings: &cx.settings,
+            now: cx.now,
+            ns: self,
+            workload: &entry.workload,
+            policy: &entry.policy,
+            replaced_at: entry.templates.replaced_at,
+        })
+    }
+
+    /// Whether the view of a source is known not to be behind the ledger.
+    pub fn is_confirmed(&self, cx: &Context, source: &SourceId) -> bool {
+        let Some(fence) = cx.fence() else { return true };
+        // A class's data is in no object that could be read.
+        source.kind == SourceKind::SecretProviderClass
+            || self.confirmed.contains(source)
+            || self.sources.get(source).is_some_and(|entry| is_past_fence(entry.version, fence))
+    }
+
+    pub fn is_in_scope(&self, cx: &Context) -> bool {
+        let scope = &cx.settings.scope;
+        scope.admits_name(&self.name) && (self.selected.is_some() || !scope.needs_labels())
+    }
+
+    /// Whether it is in scope, or may turn out to be once the namespaces are listed.
+    pub fn may_be_in_scope(&self, cx: &Context) -> bool {
+        let scope = &cx.settings.scope;
+        let is_unlisted = scope.needs_labels() && !cx.watches.is_synced(Resource::Namespaces, &self.name);
+        self.is_in_scope(cx) || (is_unlisted && scope.admits_name(&self.name))
+    }
+
+    /// Whether this replica is the one to act here.
+    pub fn is_ours(&self, cx: &Context) -> bool {
+        cx.leadership.is_some() && cx.keys[self.shard].is_some() && self.is_in_scope(cx)
+    }
+
+    /// Whether enough is known to judge its workloads of one kind.
+    pub fn can_judge(&self, cx: &Context, kind: KindId) -> bool {
+        let watch_of = |kind| cx.watches.of(Resource::Workload(kind), &self.name);
+        let awaits_lenders = cx.settings.kind(kind).family.borrows_template()
+            && cx.settings.deployment_kind().and_then(watch_of).is_some_and(Watch::is_awaited);
+        self.is_ours(cx)
+            && watch_of(kind).is_some_and(Watch::is_synced)
+            && !cx.watches.of_sources(&self.name).any(Watch::is_awaited)
+            && !awaits_lenders
+    }
+}
+
+/// One workload and all that is known round it, read only.
+#[derive(Clone, Copy)]
+pub(crate) struct View<'a> {
+    pub cx: &'a Context,
+    pub settings: &'a Settings,
+    pub now: Time,
+    pub ns: &'a Namespace,
+    pub workload: &'a Workload,
+    pub policy: &'a Policy,
+    /// Every pod is, or is being replaced by, one from after this resourceVersion.
+    pub replaced_at: Option<u64>,
+}
+
+impl View<'_> {
+    /// The key of its shard of the ledger.
+    pub fn key(&self) -> &Key {
+        self.cx.key(self.ns.shard)
+    }
+
+    /// A digest, as this workload's record may hold it.
+    pub fn seal(&self, digest: &Digest) -> Mac {
+        self.key().seal(&self.workload.uid, digest)
+    }
+}

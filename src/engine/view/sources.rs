@@ -1,0 +1,140 @@
+//! The ConfigMaps and Secrets of one namespace, as digests.
+
+use std::sync::Arc;
+
+use super::context::Context;
+use super::order::{Change, Order};
+use super::source_map::SourceMap;
+use crate::engine::message::Resource;
+use crate::model::digest::Content;
+use crate::model::source::{Flaws, Marks};
+use crate::model::{Source, SourceId, SourceKind};
+
+#[derive(Debug)]
+pub(crate) struct SourceEntry {
+    pub content: Content,
+    pub marks: Marks,
+    pub flaws: Option<Box<Flaws>>,
+    pub version: u64,
+    pub epoch: u32,
+    /// Rare among thousands of sources, so it is kept out of line.
+    pub change: Option<Box<Change>>,
+    /// A deleted source lingers for a while, to tell whether it comes back with other data.
+    pub deleted: bool,
+}
+
+impl SourceEntry {
+    /// A read may be ahead of the watch. A new list is trusted whatever its versions: etcd may have been restored.
+    fn is_newer_than(&self, version: u64, epoch: u32) -> bool {
+        self.epoch == epoch && version != 0 && version <= self.version
+    }
+
+    pub fn note_change(&mut self, cx: &Context, order: Order) {
+        let live = matches!(order, Order::Live(_));
+        self.change = Some(Box::new(Change { version: self.version, seen_at: cx.now, live }));
+    }
+}
+
+/// What an event did to a source.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Effect {
+    /// Nothing that a workload cares about.
+    None,
+    /// It came or went, or its marks differ, and that is no change.
+    Metadata,
+    /// A change.
+    Change,
+    /// It has taken on the data that its pods have, so they need no reload.
+    Adoption,
+}
+
+#[derive(Debug)]
+pub(crate) struct SourceEvent {
+    pub id: SourceId,
+    pub effect: Effect,
+    /// Whether it was not there before, so that patterns may newly match it.
+    pub appears: bool,
+    /// Places the event, for a workload that starts to watch the source because of it.
+    pub order: Order,
+}
+
+impl SourceEvent {
+    pub fn new(id: &SourceId, effect: Effect) -> Self {
+        Self { id: id.clone(), effect, appears: false, order: Order::Start }
+    }
+}
+
+impl SourceMap<SourceEntry> {
+    /// The data of a source that exists.
+    pub fn content(&self, id: &SourceId) -> Option<&Content> {
+        self.get(id).filter(|entry| !entry.deleted).map(|entry| &entry.content)
+    }
+
+    /// Takes in a version of a source, unless a newer one is known.
+    pub fn observe(&mut self, cx: &Context, source: Source, order: Order) -> Option<SourceEvent> {
+        let Source { key, version, content, marks, flaws } = source;
+        let epoch = cx.watches.epoch(Resource::Source(key.id.kind), &key.namespace);
+        let old = self.get_mut(&key.id);
+        if old.as_ref().is_some_and(|old| old.is_newer_than(version, epoch)) {
+            return None;
+        }
+
+        let appears = old.as_ref().is_none_or(|old| old.deleted);
+        let changed = match &old {
+            None => cx.settings.counts_creation(key.id.kind) && cx.watches.knows(key.id.kind, &key.namespace),
+            Some(old) => old.content != content || (old.deleted && cx.settings.counts_deletion(key.id.kind)),
+        };
+        let effect = match changed {
+            true => Effect::Change,
+            false if appears || old.as_ref().is_some_and(|old| old.marks != marks) => Effect::Metadata,
+            false => Effect::None,
+        };
+
+        let change = old.and_then(|old| old.change.take());
+        let mut entry = SourceEntry { content, marks, flaws, version, epoch, change, deleted: false };
+        if changed {
+            entry.note_change(cx, order);
+        }
+        self.insert(&key.id, entry);
+
+        // If this event makes a workload watch the source, only a change in the same event is after it.
+        let order = if matches!(order, Order::Live(_)) { order } else { Order::Since(cx.now) };
+        Some(SourceEvent { id: key.id, effect, appears, order })
+    }
+
+    /// Notes a deletion. Its `version` is 0 if it is not known.
+    pub fn delete(
+        &mut self,
+        cx: &Context,
+        namespace: &Arc<str>,
+        id: &SourceId,
+        version: u64,
+        order: Order,
+    ) -> Option<SourceEvent> {
+        let epoch = cx.watches.epoch(Resource::Source(id.kind), namespace);
+        let entry = self.get_mut(id)?;
+        if entry.deleted || entry.is_newer_than(version, epoch) {
+            return None;
+        }
+        entry.deleted = true;
+        entry.version = version;
+        entry.epoch = epoch;
+        if !cx.settings.counts_deletion(id.kind) {
+            return Some(SourceEvent::new(id, Effect::Metadata));
+        }
+        entry.note_change(cx, order);
+        Some(SourceEvent::new(id, Effect::Change))
+    }
+
+    /// The sources of a kind that the list which has just ended did not have.
+    pub fn unlisted(&self, kind: SourceKind, epoch: u32) -> Vec<SourceId> {
+        self.starting_with(kind, "").filter(|(_, entry)| entry.epoch != epoch).map(|(id, _)| id).collect()
+    }
+
+    /// Forgets a deleted source, unless it has come back.
+    pub fn forget_deleted(&mut self, id: &SourceId) {
+        if self.get(id).is_some_and(|entry| entry.deleted) {
+            self.remove(id);
+        }
+    }
+}

@@ -1,0 +1,73 @@
+//! Proof that someone else's change of a pod template replaces every pod.
+
+use super::order::Order;
+use crate::model::Workload;
+
+const MAX_TEMPLATES: usize = 16;
+
+/// The templates of which a workload may still have pods.
+#[derive(Debug, Default)]
+pub(crate) struct Templates {
+    /// Every pod is, or is being replaced by, one from after this resourceVersion.
+    pub replaced_at: Option<u64>,
+    earlier: Vec<u64>,
+    /// There may be pods of templates that are not in `earlier`.
+    incomplete: bool,
+}
+
+/// What a new version of a workload did to its template, stamps aside.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Shift {
+    None,
+    /// Every pod is replaced.
+    Replaces,
+    /// It went back to a template that still has pods, and those stay.
+    Returns,
+    Unproven,
+}
+
+impl Templates {
+    pub fn new(workload: &Workload, order: Order) -> Self {
+        match order {
+            // A live event about an unknown workload is its creation.
+            Order::Live(version) => Self { replaced_at: Some(version), ..Self::default() },
+            _ => Self { incomplete: !workload.rollout.uniform && workload.generation > 1, ..Self::default() },
+        }
+    }
+
+    pub fn advance(&mut self, old: &Workload, new: &Workload, order: Order) -> Shift {
+        let shift = match old.template_hash() == new.template_hash() {
+            true => Shift::None,
+            false => self.change_template(old, new, order),
+        };
+        // Anything but a live event may hide other templates.
+        if !matches!(order, Order::Live(_)) && old.generation != new.generation {
+            self.incomplete = true;
+        }
+        if new.rollout.uniform {
+            self.earlier = Vec::new();
+            self.incomplete = false;
+        }
+        shift
+    }
+
+    fn change_template(&mut self, old: &Workload, new: &Workload, order: Order) -> Shift {
+        // How a custom kind's controller answers a change is not known: some update pods in place.
+        let replaces = new.rolls_all_pods() && !new.family.is_custom() && !self.incomplete;
+        self.replaced_at = None;
+        let shift = match order {
+            _ if self.earlier.contains(&new.template_hash()) => Shift::Returns,
+            Order::Live(version) if replaces => {
+                self.replaced_at = Some(version);
+                Shift::Replaces
+            }
+            _ => Shift::Unproven,
+        };
+        if self.earlier.len() < MAX_TEMPLATES {
+            self.earlier.push(old.template_hash());
+        } else {
+            self.incomplete = true;
+        }
+        shift
+    }
+}

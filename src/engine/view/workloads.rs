@@ -1,0 +1,219 @@
+//! The workloads of one namespace, and the templates that Argo Rollouts borrow from Deployments.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use super::context::Context;
+use super::order::Order;
+use super::templates::{Shift, Templates};
+use crate::engine::message::Resource;
+use crate::model::{KindId, Policy, Problem, Workload, WorkloadKey};
+
+/// A workload within its namespace.
+pub(crate) type Local = (KindId, Arc<str>);
+
+pub(crate) fn local(key: &WorkloadKey) -> Local {
+    (key.kind, key.name.clone())
+}
+
+/// The workloads that are paired with `first`.
+pub(crate) fn paired_with<T: Ord + Clone>(pairs: &BTreeSet<(T, Local)>, first: &T) -> Vec<Local> {
+    if pairs.is_empty() {
+        return Vec::new();
+    }
+    let from = (first.clone(), (KindId(0), Arc::default()));
+    pairs.range(from..).take_while(|(it, _)| it == first).map(|(_, workload)| workload.clone()).collect()
+}
+
+/// A workload, and what this replica has seen of it.
+#[derive(Debug)]
+pub(crate) struct Entry {
+    pub workload: Workload,
+    pub policy: Policy,
+    pub templates: Templates,
+    epoch: u32,
+    /// Whether this replica leads, and knows enough to judge it.
+    pub active: bool,
+}
+
+/// The widest thing that differs between two versions of a workload.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Edited {
+    Status,
+    /// As after each reload.
+    Template,
+    Policy,
+}
+
+/// How a new version of a workload differs from the last.
+#[derive(Debug)]
+pub(crate) struct Update {
+    pub order: Order,
+    pub edited: Edited,
+    pub shift: Shift,
+    pub lost_stamp: bool,
+    pub new_problems: Vec<Problem>,
+}
+
+#[derive(Debug)]
+pub(crate) enum WorkloadEvent {
+    Added(Local, Order),
+    Updated(Local, Update),
+    Removed(Local),
+    /// The Rollouts that borrow its template have changed, and with them what it leaves to those.
+    BorrowersChanged(Local),
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Workloads {
+    entries: BTreeMap<Local, Box<Entry>>,
+    /// Argo Rollouts, by the Deployment that their `workloadRef` names.
+    borrowers: BTreeSet<(Arc<str>, Local)>,
+}
+
+impl Workloads {
+    pub fn get(&self, name: &Local) -> Option<&Entry> {
+        self.entries.get(name).map(Box::as_ref)
+    }
+
+    pub fn len(&self) -> usize {
+        self.entries.len()
+    }
+
+    pub fn names(&self, test: impl Fn(&Entry) -> bool) -> Vec<Local> {
+        self.entries.iter().filter(|(_, entry)| test(entry)).map(|(name, _)| name.clone()).collect()
+    }
+
+    pub fn set_active(&mut self, name: &Local, active: bool) {
+        if let Some(entry) = self.entries.get_mut(name) {
+            entry.active = active;
+        }
+    }
+
+    pub fn borrowers_of(&self, deployment: &Arc<str>) -> Vec<Local> {
+        paired_with(&self.borrowers, deployment)
+    }
+
+    /// The workloads of a kind that the list which has just ended did not have.
+    pub fn unlisted(&self, kind: KindId, epoch: u32) -> Vec<Local> {
+        self.names(|entry| entry.workload.key.kind == kind && entry.epoch != epoch)
+    }
+
+    /// Takes in a version of a workload, unless a newer one is known.
+    pub fn observe(&mut self, cx: &Context, mut workload: Workload, order: Order) -> Vec<WorkloadEvent> {
+        let name = local(&workload.key);
+        let epoch = cx.watches.epoch(Resource::Workload(name.0), &workload.key.namespace);
+        let mut events = Vec::new();
+        match self.get(&name) {
+            Some(old) if old.is_newer_than(workload.version(), epoch) => return events,
+            Some(old) if old.workload.uid != workload.uid => events = self.remove(cx, &name, 0),
+            _ => {}
+        }
+
+        // A Rollout takes the template of the Deployment that it names now.
+        let old_lender = self.get(&name).and_then(|old| lender_of(cx, &old.workload));
+        let new_lender = lender_of(cx, &workload);
+        if let Some((_, lender)) = &old_lender {
+            self.borrowers.remove(&(lender.clone(), name.clone()));
+        }
+        if let Some(lender) = &new_lender {
+            self.borrowers.insert((lender.1.clone(), name.clone()));
+            workload.borrow(self.get(lender).map(|entry| &entry.workload));
+        }
+
+        let lends = workload.family.lends_template();
+        events.push(self.insert(cx, workload, order, epoch));
+        if lends {
+            self.lend(cx, &name, order, &mut events);
+        }
+        events.extend(old_lender.into_iter().chain(new_lender).map(WorkloadEvent::BorrowersChanged));
+        events
+    }
+
+    /// Notes a deletion. Its `version` is 0 if it is not known.
+    pub fn remove(&mut self, cx: &Context, name: &Local, version: u64) -> Vec<WorkloadEvent> {
+        let Some(old) = self.get(name) else { return Vec::new() };
+        let epoch = cx.watches.epoch(Resource::Workload(name.0), &old.workload.key.namespace);
+        // A deletion can share its version with the last update, when that removed a finalizer.
+        if old.is_newer_than(version, epoch) && version != old.workload.version() {
+            return Vec::new();
+        }
+        let lender = lender_of(cx, &old.workload);
+        let lends = old.workload.family.lends_template();
+
+        self.entries.remove(name);
+        let mut events = vec![WorkloadEvent::Removed(name.clone())];
+        if let Some(lender) = lender {
+            self.borrowers.remove(&(lender.1.clone(), name.clone()));
+            events.push(WorkloadEvent::BorrowersChanged(lender));
+        } else if lends {
+            self.lend(cx, name, Order::Start, &mut events);
+        }
+        events
+    }
+
+    fn insert(&mut self, cx: &Context, workload: Workload, order: Order, epoch: u32) -> WorkloadEvent {
+        if let Some(entry) = self.entries.get_mut(&local(&workload.key)) {
+            entry.epoch = epoch;
+            let update = entry.advance(cx, workload, order);
+            return WorkloadEvent::Updated(local(&entry.workload.key), update);
+        }
+        let name = local(&workload.key);
+        let policy = Policy::read(&workload, &cx.settings);
+        let templates = Templates::new(&workload, order);
+        self.entries.insert(name.clone(), Box::new(Entry { workload, policy, templates, epoch, active: false }));
+        WorkloadEvent::Added(name, order)
+    }
+
+    /// Passes a Deployment's template on to the Rollouts that refer to it.
+    fn lend(&mut self, cx: &Context, deployment: &Local, order: Order, events: &mut Vec<WorkloadEvent>) {
+        let borrowers = self.borrowers_of(&deployment.1);
+        for borrower in &borrowers {
+            let Some(entry) = self.get(borrower) else { continue };
+            let mut workload = entry.workload.clone();
+            workload.borrow(self.get(deployment).map(|entry| &entry.workload));
+            events.push(self.insert(cx, workload, order, entry.epoch));
+        }
+        if !borrowers.is_empty() {
+            events.push(WorkloadEvent::BorrowersChanged(deployment.clone()));
+        }
+    }
+}
+
+fn lender_of(cx: &Context, workload: &Workload) -> Option<Local> {
+    Some((cx.settings.deployment_kind()?, workload.lender.as_ref()?.name.clone()))
+}
+
+impl Entry {
+    /// A write's answer may be ahead of the watch. A new list is trusted whatever its versions.
+    fn is_newer_than(&self, version: u64, epoch: u32) -> bool {
+        self.epoch == epoch && version != 0 && version <= self.workload.version()
+    }
+
+    fn advance(&mut self, cx: &Context, mut new: Workload, order: Order) -> Update {
+        // Other indexes share the strings that are already here.
+        let old = &self.workload;
+        new.key = old.key.clone();
+        new.uid = old.uid.clone();
+        let mut edited = Edited::Template;
+        if new.template == old.template {
+            new.template = old.template.clone();
+            edited = Edited::Status;
+        }
+
+        // Reading a policy can compile patterns, so it is done only when what it rests on differs.
+        let shape = |it: &Workload| (it.template.is_some(), it.selector.is_some(), it.terminating);
+        let mut new_problems = Vec::new();
+        if old.annotations != new.annotations || shape(old) != shape(&new) {
+            let policy = Policy::read(&new, &cx.settings);
+            new_problems = policy.problems.iter().filter(|it| !self.policy.problems.contains(it)).cloned().collect();
+            self.policy = policy;
+            edited = Edited::Policy;
+        }
+
+        let shift = self.templates.advance(old, &new, order);
+        let lost_stamp = old.stamp_count() > new.stamp_count();
+        self.workload = new;
+        Update { order, edited, shift, lost_stamp, new_problems }
+    }
+}
