@@ -7,6 +7,9 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, LabelSelector};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+/// Where the API serves the Configs.
+pub(super) const PATH: &str = "/apis/reloader.external-secrets.io/v1alpha1/configs";
+
 /// Gives each type of the schema the same derives.
 macro_rules! schema {
     ($($item:item)*) => {

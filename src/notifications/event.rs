@@ -6,7 +6,10 @@ use jiff::Timestamp;
 use sha2::{Digest, Sha256};
 
 pub const MAX_IDENTIFIER: usize = 2 << 10;
+/// In one message. Events that merge keep all of theirs, which the queue bounds.
 const MAX_ALIASES: usize = 32;
+/// What a name costs besides its text.
+const NAME_OVERHEAD: usize = 48;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Event {
@@ -22,6 +25,8 @@ pub struct Event {
     /// A hash of the source's id, or a random one.
     id: u64,
     redeliverable: bool,
+    /// Whether the vault takes `DB` and `db` for one secret.
+    pub(super) ignores_case: bool,
 }
 
 /// The Secret or ConfigMap that an event names.
@@ -64,6 +69,7 @@ impl Event {
             timed: false,
             id: getrandom::u64().unwrap_or_else(|_| COUNT.fetch_add(1, Ordering::Relaxed)),
             redeliverable: false,
+            ignores_case: false,
         })
     }
 
@@ -86,12 +92,19 @@ impl Event {
     }
 
     pub fn with_alias(mut self, alias: &str) -> Self {
-        self.add_alias(alias);
+        if self.aliases.len() < MAX_ALIASES {
+            self.add_alias(alias);
+        }
         self
+    }
+
+    pub(super) fn ignoring_case(self) -> Self {
+        Self { ignores_case: true, ..self }
     }
 
     /// Makes this event stand for one that arrived earlier too.
     pub fn absorb(&mut self, earlier: &Self) {
+        self.ignores_case |= earlier.ignores_case;
         earlier.aliases.iter().for_each(|alias| self.add_alias(alias));
         // Out of order, this may be an old event come again, whose stamp the objects have already. Skipping them
         // would lose the other one, so the two get a stamp of their own.
@@ -102,7 +115,7 @@ impl Event {
     }
 
     fn add_alias(&mut self, alias: &str) {
-        if is_identifier(alias) && self.aliases.len() < MAX_ALIASES && !self.is_called(alias) {
+        if is_identifier(alias) && !self.is_called(alias) {
             self.aliases.push(alias.into());
         }
     }
@@ -113,7 +126,12 @@ impl Event {
     }
 
     pub fn is_called(&self, name: &str) -> bool {
-        self.names().any(|own| own == name)
+        self.names().any(|own| if self.ignores_case { own.eq_ignore_ascii_case(name) } else { own == name })
+    }
+
+    /// Roughly the bytes of memory that its names take.
+    pub(super) fn size(&self) -> usize {
+        self.names().map(|name| name.len() + NAME_OVERHEAD).sum()
     }
 
     pub fn namespace(&self) -> Option<&str> {

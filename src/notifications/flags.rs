@@ -70,20 +70,31 @@ impl Flags {
     }
 }
 
-fn port_range(text: &str) -> Result<RangeInclusive<u16>, String> {
+#[derive(Debug, thiserror::Error)]
+enum FlagError {
+    #[error("expected a port, or a range such as 9000-9010")]
+    Ports,
+    #[error("expected SERVICE=URL")]
+    NoPair,
+    #[error("the service is one of sqs, sts, pubsub, google-oauth, google-sts and google-iam")]
+    Service,
+    #[error("expected an http or https URL")]
+    Url,
+}
+
+fn port_range(text: &str) -> Result<RangeInclusive<u16>, FlagError> {
     let (first, last) = text.split_once('-').unwrap_or((text, text));
     match (first.trim().parse(), last.trim().parse()) {
         (Ok(first), Ok(last)) if 0 < first && first <= last => Ok(first..=last),
-        _ => Err("expected a port, or a range such as 9000-9010".into()),
+        _ => Err(FlagError::Ports),
     }
 }
 
-fn endpoint(text: &str) -> Result<(Service, String), String> {
-    let (service, url) = text.split_once('=').ok_or("expected SERVICE=URL")?;
-    let service = Service::from_str(service.trim(), true)
-        .map_err(|_| "the service is one of sqs, sts, pubsub, google-oauth, google-sts and google-iam")?;
+fn endpoint(text: &str) -> Result<(Service, String), FlagError> {
+    let (service, url) = text.split_once('=').ok_or(FlagError::NoPair)?;
+    let service = Service::from_str(service.trim(), true).map_err(|_| FlagError::Service)?;
     match Url::parse(url) {
         Ok(url) if matches!(url.scheme(), "http" | "https") => Ok((service, url.as_str().trim_end_matches('/').into())),
-        _ => Err("expected an http or https URL".into()),
+        _ => Err(FlagError::Url),
     }
 }

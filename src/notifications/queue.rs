@@ -3,7 +3,7 @@
 //! Each secret has one slot: at most one event for it is being delivered, and all that arrive meanwhile merge into
 //! one. Different secrets are delivered side by side, so a wait for one delays no other.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{HashMap, HashSet, VecDeque};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -12,9 +12,12 @@ use tokio::time::{Instant, timeout_at};
 use tokio_util::sync::CancellationToken;
 
 use super::event::{Event, Object};
-use super::lock;
+use super::util::{lock, shrink};
 
 pub const CAPACITY: usize = 1024;
+/// Bounds the names and fingerprints of all its events, and the names that merge into one.
+const MAX_BYTES: usize = 4 << 20;
+const MAX_MERGED_BYTES: usize = 16 << 10;
 /// How many finished events are recognised when they come again. Older ones are known by their stamp alone.
 const REMEMBERED: usize = 4096;
 
@@ -93,7 +96,8 @@ struct Entry {
 }
 
 fn key(event: &Event) -> Key {
-    Key(event.identifier.clone(), event.object.clone())
+    let identifier = if event.ignores_case { event.identifier.to_ascii_lowercase() } else { event.identifier.clone() };
+    Key(identifier, event.object.clone())
 }
 
 impl Entry {
@@ -118,6 +122,7 @@ impl Entry {
         older.fingerprints.append(&mut self.fingerprints);
         older.fingerprints.drain(..older.fingerprints.len().saturating_sub(CAPACITY));
         self.fingerprints = older.fingerprints;
+        self.fingerprints.shrink_to(CAPACITY);
         self.tickets.extend(older.tickets.into_iter().filter(|ticket| !ticket.is_closed()));
         if older.retry.times > self.retry.times {
             self.retry = older.retry;
@@ -127,6 +132,17 @@ impl Entry {
 }
 
 impl Slot {
+    fn entries(&self) -> impl Iterator<Item = &Entry> {
+        self.running.iter().chain(&self.next)
+    }
+
+    /// Whether the event brings no new name, or there is room for its names.
+    fn can_merge(&self, event: &Event) -> bool {
+        let is_known = |name| self.entries().any(|entry| entry.event.is_called(name));
+        let held: usize = self.entries().map(|entry| entry.event.size()).sum();
+        held == 0 || held + event.size() <= MAX_MERGED_BYTES || event.names().all(is_known)
+    }
+
     fn put_back(&mut self, entry: Entry) {
         match &mut self.next {
             Some(newer) => newer.absorb(entry),
@@ -136,7 +152,26 @@ impl Slot {
 }
 
 impl State {
+    fn has_room_for(&self, events: &[Event]) -> bool {
+        let mut new = HashSet::new();
+        for event in events {
+            let key = key(event);
+            match self.slots.get(&key) {
+                Some(slot) if slot.can_merge(event) => {}
+                Some(_) => return false,
+                None => drop(new.insert(key)),
+            }
+        }
+        if self.slots.len() + new.len() > CAPACITY {
+            return false;
+        }
+        let entries = self.slots.values().flat_map(Slot::entries);
+        let held: usize = entries.map(|entry| entry.event.size() + size_of_val(&*entry.fingerprints)).sum();
+        held + events.iter().map(Event::size).sum::<usize>() <= MAX_BYTES
+    }
+
     fn add(&mut self, event: Event, retry: Retry) -> Ticket {
+        // A redelivery is done already, or shares the outcome of its original.
         let fingerprint = event.fingerprint();
         if fingerprint.is_some_and(|known| self.finished.contains(&known)) {
             return Ticket(watch::channel(Some(Outcome::Done)).1);
@@ -146,6 +181,8 @@ impl State {
         if let Some(same) = entries.find(|entry| fingerprint.is_some_and(|known| entry.fingerprints.contains(&known))) {
             return same.ticket();
         }
+
+        // Anything else takes the place of the event that was to come next.
         let mut entry = Entry {
             event,
             fingerprints: fingerprint.into_iter().collect(),
@@ -166,9 +203,7 @@ impl Queue {
     /// Takes all of the events, or none.
     pub fn offer(&self, events: &[Event], retry: Retry) -> Result<Vec<Ticket>, Full> {
         let mut state = lock(&self.state);
-        let new: std::collections::HashSet<Key> =
-            events.iter().map(key).filter(|key| !state.slots.contains_key(key)).collect();
-        if state.slots.len() + new.len() > CAPACITY {
+        if !state.has_room_for(events) {
             return Err(Full);
         }
         self.work.notify_one();
@@ -206,7 +241,8 @@ impl Queue {
     }
 
     fn claim_due(self: &Arc<Self>, now: Instant) -> (Vec<Claim>, Option<Instant>) {
-        let (mut claims, mut later) = (Vec::new(), None);
+        let mut claims = Vec::new();
+        let mut later = None;
         for slot in lock(&self.state).slots.values_mut() {
             let Some(entry) = &slot.next else { continue };
             if entry.due > now {
@@ -214,10 +250,12 @@ impl Queue {
             } else if let Some(superseded) = &slot.claimed {
                 superseded.cancel();
             } else {
+                let superseded = CancellationToken::new();
+                slot.claimed = Some(superseded.clone());
                 claims.push(Claim {
                     queue: self.clone(),
                     event: entry.event.clone(),
-                    superseded: slot.claimed.insert(CancellationToken::new()).clone(),
+                    superseded,
                     interruptions: entry.interruptions,
                     due: entry.due,
                 });
@@ -270,7 +308,8 @@ impl Claim {
 
 impl Drop for Claim {
     fn drop(&mut self) {
-        let (mut state, key) = (lock(&self.queue.state), key(&self.event));
+        let key = key(&self.event);
+        let mut state = lock(&self.queue.state);
         let Some(slot) = state.slots.get_mut(&key) else { return };
         slot.claimed = None;
         if let Some(entry) = slot.running.take() {
@@ -280,7 +319,8 @@ impl Drop for Claim {
             self.queue.work.notify_one();
         } else {
             state.slots.remove(&key);
-            self.queue.room.notify_waiters();
+            shrink(&mut state.slots);
         }
+        self.queue.room.notify_waiters();
     }
 }

@@ -8,8 +8,10 @@ use serde_json::{Value, json};
 use tokio::sync::watch;
 use tokio::time::sleep;
 
-use super::crd::SourceType;
-use super::{Backoff, Served, brief, supervisor};
+use super::context::Context;
+use super::crd::{self, SourceType};
+use super::util::brief;
+use crate::retry::Backoff;
 
 /// Gathers changes that come together, and bounds the writes that a flapping source causes.
 const GATHER: Duration = Duration::from_millis(200);
@@ -29,14 +31,24 @@ pub struct State {
     pub invalid: Option<String>,
     pub sources: Vec<(SourceType, Health)>,
     pub warnings: Vec<String>,
-    /// The last delivery that wrote or failed: its reason and message if it failed.
-    pub delivery: Option<Result<(), (&'static str, String)>>,
+    /// About the last delivery that wrote or failed.
+    pub delivered: Option<Delivered>,
+}
+
+#[derive(Clone, PartialEq)]
+pub enum Delivered {
+    Yes,
+    No { reason: &'static str, message: String },
 }
 
 #[derive(Default)]
 pub struct Report(watch::Sender<State>);
 
 impl Report {
+    pub fn subscribe(&self) -> watch::Receiver<State> {
+        self.0.subscribe()
+    }
+
     /// Returns whether anything changed.
     pub fn update(&self, change: impl FnOnce(&mut State)) -> bool {
         self.0.send_if_modified(|state| {
@@ -90,43 +102,52 @@ impl State {
     }
 
     fn conditions(&self, previous: &Value, now: Timestamp) -> Value {
-        let delivered = self.delivery.as_ref().map(|delivery| match delivery {
-            Ok(()) => condition("Delivered", true, "Delivered", "The last event reached all of its objects"),
-            Err((reason, message)) => condition("Delivered", false, reason, message),
-        });
-        let warning = condition("Warning", true, "Warning", &self.warnings.join("; "));
-        let warning = (!self.warnings.is_empty()).then_some(warning);
-        let all = [self.ready()].into_iter().chain(self.each_source()).chain(delivered).chain(warning);
+        let mut all = vec![self.ready()];
+        all.extend(self.each_source());
+        match &self.delivered {
+            Some(Delivered::Yes) => {
+                all.push(condition("Delivered", true, "Delivered", "The last event reached all of its objects"));
+            }
+            Some(Delivered::No { reason, message }) => all.push(condition("Delivered", false, reason, message)),
+            None => {}
+        }
+        if !self.warnings.is_empty() {
+            all.push(condition("Warning", true, "Warning", &self.warnings.join("; ")));
+        }
+
+        // A condition keeps its time for as long as it keeps its status.
         let now = json!(now.strftime("%Y-%m-%dT%H:%M:%SZ").to_string());
-        all.map(|Condition { name, holds, reason, message }| {
-            let status = if holds { "True" } else { "False" };
-            let same =
-                previous.as_array().into_iter().flatten().find(|old| old["type"] == name && old["status"] == status);
-            json!({
-                "type": name, "status": status, "reason": reason, "message": message,
-                "observedGeneration": self.generation,
-                "lastTransitionTime": same.map_or(&now, |old| &old["lastTransitionTime"]),
+        all.into_iter()
+            .map(|Condition { name, holds, reason, message }| {
+                let status = if holds { "True" } else { "False" };
+                let same = previous
+                    .as_array()
+                    .into_iter()
+                    .flatten()
+                    .find(|old| old["type"] == name && old["status"] == status);
+                json!({
+                    "type": name, "status": status, "reason": reason, "message": message,
+                    "observedGeneration": self.generation,
+                    "lastTransitionTime": same.map_or(&now, |old| &old["lastTransitionTime"]),
+                })
             })
-        })
-        .collect()
+            .collect()
     }
 }
 
 /// Keeps the Config's status, which starts with the conditions `written`, in step with its report.
-pub async fn publish(served: Arc<Served>, mut written: Value) {
-    let context = &served.context;
-    let path = format!("{}/status", supervisor::path(&served.name));
-    let mut changes = served.report.0.subscribe();
+pub async fn publish(context: Arc<Context>, name: String, mut changes: watch::Receiver<State>, mut written: Value) {
+    let path = format!("{}/{name}/status", crd::PATH);
     let mut backoff = Backoff::up_to(Duration::from_secs(30));
     loop {
         sleep(GATHER).await;
         let state = changes.borrow_and_update().clone();
-        context.metrics.ready.with_label_values(&[&served.name]).set(state.ready().holds.into());
+        context.metrics.ready.with_label_values(&[&name]).set(state.ready().holds.into());
         let conditions = state.conditions(&written, Timestamp::now());
         if conditions != written && !context.host.dry_run {
-            if let Err(error) = context.api.patch(&path, &json!({"status": {"conditions": conditions}})).await {
+            if let Err(error) = context.api().merge_patch(&path, &json!({"status": {"conditions": conditions}})).await {
                 if !error.is_not_found() {
-                    tracing::warn!("Config {}: cannot patch configs/status: {error}", served.name);
+                    tracing::warn!(kind = "Config", name, "Config {name}: cannot patch configs/status: {error}");
                 }
                 backoff.wait().await;
                 continue;

@@ -53,7 +53,7 @@ const PIECES: [&str; 32] = [
 ];
 
 /// Runs `test` once for each seed, and names the seed that fails.
-fn rounds(test: impl Fn(&mut Rng)) {
+pub fn rounds(test: impl Fn(&mut Rng)) {
     let rounds = std::env::var("FUZZ_ROUNDS").map_or(1000, |rounds| rounds.parse().unwrap());
     for seed in 0..rounds {
         let run = std::panic::AssertUnwindSafe(|| test(&mut Rng::with_seed(seed)));
@@ -77,7 +77,7 @@ fn mutate_bytes(random: &mut Rng, text: &str) -> Vec<u8> {
     bytes
 }
 
-fn mutate(random: &mut Rng, text: &str) -> String {
+pub fn mutate(random: &mut Rng, text: &str) -> String {
     String::from_utf8_lossy(&mutate_bytes(random, text)).into()
 }
 

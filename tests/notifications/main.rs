@@ -4,8 +4,10 @@
 
 mod formats;
 mod fuzz;
+mod limits;
 mod plan;
 mod queue;
+mod spellings;
 mod strategies;
 
 use clap::Parser;

@@ -221,3 +221,27 @@ fn only_a_plain_key_file_is_used() {
     }
     assert_eq!((bait.requests().len(), subscription.calls("pull")), (0, 0));
 }
+
+#[test]
+fn tokens_are_requested_through_the_proxy() {
+    let (s, dir) = (Scene::alone(), e2e::ScratchDir::new());
+    let proxy = Listener::answering(|request| {
+        let target = request.target.strip_prefix(&FAKE.url()).unwrap().to_owned();
+        if request.text().contains("refresh_token=again") {
+            return Reply::new(200).with_json(&json!({"access_token": "user-token-1", "expires_in": 3600}));
+        }
+        answer(&Request { target, ..request.clone() })
+    });
+    let user = json!({"type": "authorized_user", "client_id": "id", "client_secret": "s", "refresh_token": "again"});
+    let file = dir.write("credentials.json", key_file().to_string());
+    s.launch(&[]).env("HTTP_PROXY", proxy.url()).env("GOOGLE_APPLICATION_CREDENTIALS", file).start();
+    let token_requests = || proxy.requests().iter().filter(|request| request.target.ends_with("/token")).count();
+
+    s.serve(Subscription::new(&s).with_key(&s), &[]);
+    assert_eq!(token_requests(), 1);
+    s.serve(Subscription::new(&s).source(Value::Null), &[]);
+    assert_eq!(token_requests(), 2);
+    dir.write("credentials.json", user.to_string());
+    s.serve(Subscription::new(&s).source(Value::Null), &[]);
+    assert_eq!(token_requests(), 3);
+}

@@ -10,7 +10,7 @@ use e2e::{Listener, free_port, until};
 
 use crate::rig::*;
 
-fn connect(port: u16) -> TcpStream {
+pub fn connect(port: u16) -> TcpStream {
     let stream = TcpStream::connect(("127.0.0.1", port)).unwrap();
     stream.set_read_timeout(Some(std::time::Duration::from_secs(60))).unwrap();
     stream
@@ -161,8 +161,9 @@ fn a_socket_skips_bad_lines_and_bounds_its_connections() {
     write!(stream, "junk\n{}\n{}\r\n", line("huge", 1 << 20), line("long", 100_000)).unwrap();
     s.wait_stamp("long", None);
 
-    let crowd: Vec<_> = (1..256).map(|_| connect(port)).collect();
-    assert_eq!(read_to_end(connect(port)), "");
+    // The connection that has been idle longest gives way, but not one that is in use.
+    let mut crowd: Vec<_> = (0..256).map(|_| connect(port)).collect();
+    assert_eq!(crowd[0].read(&mut [0]).unwrap_err().kind(), std::io::ErrorKind::ConnectionReset);
     write!(stream, "{}", line("last", 0)).unwrap();
     drop((stream, crowd));
     s.wait_stamp("last", None);

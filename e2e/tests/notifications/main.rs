@@ -8,6 +8,7 @@ mod controller;
 mod deployments;
 mod google;
 mod kubernetes;
+mod limits;
 mod listeners;
 mod rig;
 mod strategies;

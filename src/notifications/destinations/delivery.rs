@@ -1,335 +1,237 @@
-//! Takes one event to its objects, one at a time: gate, write, wait.
+//! Takes one event to its objects, one at a time.
 //!
-//! An object whose gate stays shut is parked, and the rest go ahead. The event is acknowledged once every object has
-//! been written, or when a newer event for the same secret has taken over and done so.
+//! An object whose turn does not come is deferred, and the rest go ahead. The event is acknowledged once every object
+//! has been written, or when a newer event for the same secret has taken over and done so.
 
+use std::ops::ControlFlow;
 use std::time::Duration;
 
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
-use http::Method;
-use jiff::Timestamp;
-use serde_json::{Value, json};
-use tokio::time::{Instant, sleep, timeout};
+use serde_json::Value;
+use tokio::time::{sleep, timeout};
 
-use super::template::Variables;
-use super::update::{Update, Write};
-use super::wait::{Until, Verdict};
-use super::{Courier, Destination, Target};
-use crate::host::{Admission, Permit, Request};
-use crate::model::{SourceId, SourceKind};
-use crate::notifications::crd::Kind;
+use super::dispatcher::Dispatcher;
+use super::object::Target;
+use super::step::{Step, Turn, WaitError};
+use super::update::Update;
+use crate::host::Permit;
 use crate::notifications::event::Event;
 use crate::notifications::queue::Claim;
-use crate::notifications::{api, lock};
+use crate::notifications::status::Delivered;
 
-/// How long an object may keep the next one waiting before it is parked.
-const GATE_PATIENCE: Duration = Duration::from_millis(500);
-/// How long a wait holds back a newer event, which may well mend what is waited for. It doubles each time that
+/// How long an object may keep the next one waiting before it is deferred.
+const DEFER_AFTER: Duration = Duration::from_millis(500);
+/// How long a wait holds back a newer event, which may well fix what is waited for. It doubles each time that
 /// happens in a row, so frequent events cannot keep the last objects from their turn.
-const WAIT_PATIENCE: Duration = Duration::from_secs(10);
-const KNOCKS: usize = 10;
-const MAX_ADVISED: usize = 1024;
+const SUPERSEDE_AFTER: Duration = Duration::from_secs(10);
 
 pub struct Delivery<'a> {
-    courier: &'a Courier,
+    dispatcher: &'a Dispatcher,
     pub claim: Claim,
     pub steps: Vec<Step<'a>>,
     /// Something could not be listed or written, so the event must come again.
-    pub failed: bool,
-    wrote: bool,
-    stopped: bool,
+    pub must_repeat: bool,
+    progress: Progress,
 }
 
-pub struct Step<'a> {
-    /// Of the destination.
-    pub index: usize,
-    pub destination: &'a Destination,
-    pub target: Target,
-    /// If not, an earlier delivery wrote it, and only the wait is left.
-    pub owed: bool,
-    /// Why the operator will ignore our annotation, if it will.
-    pub deaf: Option<&'static str>,
-    pub parked: bool,
-}
-
-enum Turn {
-    Write(Option<Permit>),
-    WaitOnly,
-    DryRun,
-    Skip,
-    /// The Deployment exists, but the core does not know it, and so cannot judge its gates.
-    Unknown,
-}
-
-enum Waited {
-    Over,
-    Failed(String),
-    Superseded,
+/// What there is to say in the Config's status when the delivery ends.
+#[derive(PartialEq)]
+enum Progress {
+    NothingNew,
+    Wrote,
+    /// A wait has failed. The status says so, and later writes must not hide that.
+    Stopped,
 }
 
 impl<'a> Delivery<'a> {
-    pub fn new(courier: &'a Courier, claim: Claim) -> Self {
-        Self { courier, claim, steps: Vec::new(), failed: false, wrote: false, stopped: false }
+    pub fn new(dispatcher: &'a Dispatcher, claim: Claim) -> Self {
+        Self { dispatcher, claim, steps: Vec::new(), must_repeat: false, progress: Progress::NothingNew }
     }
 
     pub async fn run(mut self) {
         self.steps.sort_by_cached_key(|step| (step.index, step.target.namespace.clone(), step.target.name.clone()));
-        while self.steps.iter().any(|step| step.owed) {
+        while self.has_writes_left() {
+            // Take the first object whose turn comes.
             let Some((at, turn)) = self.next_turn().await else { return };
-            if self.courier.context().host.shutdown.is_cancelled() {
-                // The gate says `Gone` now too, which must not be taken for work done.
+            if self.dispatcher.context().host.shutdown.is_cancelled() {
+                // The engine answers `Gone` now too, which must not be taken for work done.
                 return std::future::pending().await;
             }
+            // Another delivery may have used up the object's rate limit meanwhile.
             let step = self.steps.remove(at);
-            let written = match turn {
-                Turn::Write(_) if !self.courier.limiter.take(&step.target) => {
-                    self.steps.insert(at, step);
-                    continue;
-                }
-                Turn::Write(permit) => match self.write(&step, permit).await {
-                    Some(written) => Some(written),
-                    None => continue,
-                },
-                Turn::WaitOnly => None,
-                Turn::DryRun => {
-                    tracing::info!("Config {}: dry run: would update {}", self.courier.served.name, step.target);
-                    self.courier.context().metrics.write(step.target.kind, "dry_run");
-                    continue;
-                }
-                Turn::Skip => continue,
-                Turn::Unknown => {
-                    self.courier.report("WriteFailed", &format!("the controller does not watch {}", step.target));
-                    self.failed = true;
-                    continue;
-                }
-            };
-            // After the last object there is nothing to hold back: the wait goes on only to report a failure.
-            let last = !self.steps.iter().any(|step| step.owed);
-            if last {
-                self.settle();
+            if matches!(turn, Turn::Write(_)) && !self.dispatcher.limiter.take(&step.target) {
+                self.steps.insert(at, step);
+                continue;
             }
-            match self.wait(&step, written, last).await {
-                Waited::Over => {}
-                Waited::Failed(why) => self.stop(&step, &why).await,
-                Waited::Superseded => {
-                    self.claim.interruptions = self.claim.interruptions.saturating_add(1);
-                    return;
-                }
+            if self.carry_out(&step, turn).await.is_break() {
+                // Dropping the claim hands what is left to the newer event.
+                self.claim.interruptions = self.claim.interruptions.saturating_add(1);
+                return;
             }
         }
-        self.settle();
+        self.acknowledge();
     }
 
-    fn settle(&mut self) {
-        if self.failed {
-            return self.claim.failed();
-        }
-        if std::mem::take(&mut self.wrote) && !self.stopped {
-            self.courier.served.report.update(|state| state.delivery = Some(Ok(())));
-        }
-        self.claim.done();
+    fn has_writes_left(&self) -> bool {
+        self.steps.iter().any(|step| step.needs_write)
     }
 
-    /// The first step whose gates open, or `None` if a newer event takes over while all are shut.
+    /// The first step whose turn comes, or `None` if a newer event takes over while all are waiting.
     async fn next_turn(&mut self) -> Option<(usize, Turn)> {
-        let (courier, event) = (self.courier, &self.claim.event);
-        let mut entering = FuturesUnordered::new();
+        // Ask for each step in order, and give a new one a moment before the next is asked for too.
+        let event = &self.claim.event;
+        let mut turns = FuturesUnordered::new();
         for (at, step) in self.steps.iter_mut().enumerate() {
-            let (destination, target, owed) = (step.destination, step.target.clone(), step.owed);
-            entering.push(async move {
-                (at, if owed { enter(courier, destination, &target, event).await } else { Turn::WaitOnly })
-            });
-            if !step.parked {
-                if let Ok(turn) = timeout(GATE_PATIENCE, entering.next()).await {
+            let waiting = step.clone();
+            turns.push(async move { (at, waiting.turn(event).await) });
+            if !step.deferred {
+                if let Ok(turn) = timeout(DEFER_AFTER, turns.next()).await {
                     return turn;
                 }
-                step.parked = true;
+                step.deferred = true;
             }
         }
-        // A gate may stay shut for hours, and what failed should not wait as long for another try.
-        if self.failed {
+        // All are waiting, perhaps for hours, and what failed should not wait as long for another try.
+        if self.must_repeat {
             self.claim.failed();
         }
-        self.claim.superseded.run_until_cancelled(entering.next()).await.flatten()
+        self.claim.superseded.run_until_cancelled(turns.next()).await.flatten()
+    }
+
+    /// Writes one object and waits for it. It breaks if a newer event takes over.
+    async fn carry_out(&mut self, step: &Step<'_>, turn: Turn) -> ControlFlow<()> {
+        let Target { kind, namespace, name, .. } = &*step.target;
+        match turn {
+            Turn::Write(permit) => {
+                if let Some(written) = self.write(step, permit).await {
+                    return self.wait(step, Some(written)).await;
+                }
+            }
+            Turn::WaitOnly => return self.wait(step, None).await,
+            Turn::DryRun => {
+                let config = &self.dispatcher.config.name;
+                tracing::info!(
+                    namespace,
+                    kind = kind.name(),
+                    name,
+                    "Config {config}: dry run: would update {}",
+                    step.target
+                );
+                self.dispatcher.context().metrics.write(*kind, "dry_run");
+            }
+            Turn::Skip => {}
+            Turn::NotWatched => {
+                let message = format!("the controller does not watch {}", step.target);
+                self.dispatcher.report(Some(&step.target), "WriteFailed", &message);
+                self.must_repeat = true;
+            }
+        }
+        ControlFlow::Continue(())
     }
 
     /// Returns the object as written, if it was.
     async fn write(&mut self, step: &Step<'_>, permit: Option<Permit>) -> Option<Value> {
-        let (courier, target) = (self.courier, &step.target);
-        let context = courier.context();
-        let writing = context.writes.token();
-        let result = send(courier, step, &self.claim.event).await;
-        if let Some(permit) = permit.filter(|_| matches!(result, Ok(Some(_))) && step.destination.update.rolls_pods()) {
-            permit.written();
-        }
-        drop(writing);
-        match result {
-            Ok(None) => None,
-            Err(error) if error.is_not_found() && !matches!(step.destination.update, Update::PatchStatus(_)) => None,
-            Ok(Some(written)) => {
-                let Event { identifier, trigger_source, .. } = &self.claim.event;
-                let verb = if matches!(step.destination.update, Update::Delete) { "deleted" } else { "patched" };
-                tracing::info!(
-                    "Config {}: {verb} {target} for {identifier:?} from {trigger_source}",
-                    courier.served.name
-                );
-                context.metrics.write(target.kind, "written");
-                self.wrote = true;
-                advise(courier, step).await;
-                Some(written)
-            }
+        let Step { dispatcher, destination, target, .. } = step;
+        let _in_flight = dispatcher.context().in_flight.token();
+        let written = match step.write(&self.claim.event).await {
+            Ok(written) => written?,
             Err(error) => {
                 let message = format!("cannot update {target}: {error}");
-                context.metrics.write(target.kind, "failed");
-                courier.report("WriteFailed", &message);
-                courier.warn(target, "ReloadFail", &message).await;
-                self.failed = true;
-                None
+                dispatcher.context().metrics.write(target.kind, "failed");
+                dispatcher.report(Some(target), "WriteFailed", &message);
+                dispatcher.post_warning(target, "ReloadFail", &message);
+                self.must_repeat = true;
+                return None;
             }
+        };
+
+        // Only a write that replaces pods is a reload to the engine.
+        if let Some(permit) = permit
+            && destination.update.rolls_pods()
+        {
+            permit.written();
         }
+        if self.progress == Progress::NothingNew {
+            self.progress = Progress::Wrote;
+        }
+        let Event { identifier, trigger_source, .. } = &self.claim.event;
+        let verb = if matches!(destination.update, Update::Delete) { "deleted" } else { "patched" };
+        tracing::info!(
+            namespace = target.namespace,
+            kind = target.kind.name(),
+            name = target.name,
+            source = trigger_source,
+            "Config {}: {verb} {target} for {identifier:?} from {trigger_source}",
+            dispatcher.config.name
+        );
+        dispatcher.context().metrics.write(target.kind, "written");
+        if let Some(setting) = step.ignored_under {
+            let message = format!("{target} ignores notifications under {setting}; use refreshPolicy: OnChange");
+            dispatcher.warn_once(target, "RefreshIgnored", &message);
+        }
+        Some(written)
     }
 
-    async fn wait(&self, step: &Step<'_>, written: Option<Value>, last: bool) -> Waited {
-        let (courier, wait) = (self.courier, &step.destination.wait);
-        if courier.context().host.dry_run {
-            return Waited::Over;
+    /// Holds back the next object as the destination's wait says. It breaks if a newer event takes over.
+    async fn wait(&mut self, step: &Step<'_>, written: Option<Value>) -> ControlFlow<()> {
+        // After the last object there is nothing to hold back: the wait goes on only to report a failure.
+        let is_last = !self.has_writes_left();
+        if is_last {
+            self.acknowledge();
         }
+        if self.dispatcher.context().host.dry_run {
+            return ControlFlow::Continue(());
+        }
+
+        // First the rollout or the condition, which gives way to a newer event after a while.
+        let wait = &step.destination.wait;
         if let Some(until) = &wait.until {
-            let patience = if last { Duration::ZERO } else { WAIT_PATIENCE * (1 << self.claim.interruptions.min(10)) };
+            let grace =
+                if is_last { Duration::ZERO } else { SUPERSEDE_AFTER * (1 << self.claim.interruptions.min(10)) };
             let superseded = async {
-                sleep(patience).await;
+                sleep(grace).await;
                 self.claim.superseded.cancelled().await;
             };
-            tokio::select! {
-                result = poll(courier, until, &step.target, written.as_ref()) => if let Err(why) = result {
-                    return Waited::Failed(why);
-                },
-                () = superseded => return Waited::Superseded,
+            let result = tokio::select! {
+                result = step.wait(until, written.as_ref()) => result,
+                () = superseded => return ControlFlow::Break(()),
+            };
+            if let Err(error) = result {
+                self.stop(step, &error);
+                return ControlFlow::Continue(());
             }
         }
-        if written.is_some() && !last && !wait.time.is_zero() {
+
+        // Then the fixed time, which an earlier delivery's write has had already.
+        if written.is_some() && !is_last && !wait.time.is_zero() {
             sleep(wait.time).await;
         }
-        Waited::Over
+        ControlFlow::Continue(())
     }
 
     /// A failed wait spares the destination's other objects. The event still counts as done, or its redelivery
     /// would take a bad secret to them after all.
-    async fn stop(&mut self, failed: &Step<'_>, why: &str) {
-        let spared = self.steps.extract_if(.., |step| step.index == failed.index).filter(|step| step.owed).count();
-        let message = format!("stopped at {}, as {why}; objects left as they were: {spared}", failed.target);
-        self.stopped = true;
-        self.courier.context().metrics.write(failed.target.kind, "wait_failed");
-        self.courier.report("WaitFailed", &message);
-        self.courier.warn(&failed.target, "WaitFailed", &message).await;
-    }
-}
+    fn stop(&mut self, failed: &Step<'_>, error: &WaitError) {
+        let spared = self.steps.iter().filter(|step| step.index == failed.index && step.needs_write).count();
+        self.steps.retain(|step| step.index != failed.index);
+        self.progress = Progress::Stopped;
 
-/// Waits for the object's rate limit and, for a Deployment, for the core's gates.
-async fn enter(courier: &Courier, destination: &Destination, target: &Target, event: &Event) -> Turn {
-    let (host, rolls) = (&courier.context().host, destination.update.rolls_pods());
-    let delay = courier.limiter.delay(target);
-    if !delay.is_zero() {
-        sleep(delay).await;
+        let message = format!("stopped at {}, as {error}; objects left as they were: {spared}", failed.target);
+        self.dispatcher.context().metrics.write(failed.target.kind, "wait_failed");
+        self.dispatcher.report(Some(&failed.target), "WaitFailed", &message);
+        self.dispatcher.post_warning(&failed.target, "WaitFailed", &message);
     }
-    if host.dry_run && !(target.kind == Kind::Deployment && rolls) {
-        return Turn::DryRun;
-    }
-    if target.kind != Kind::Deployment {
-        return Turn::Write(None);
-    }
-    let source = event.object.as_ref().filter(|object| object.in_own_cluster && rolls).map(|object| {
-        SourceId::new(if object.is_secret { SourceKind::Secret } else { SourceKind::ConfigMap }, &*event.identifier)
-    });
-    let cause = format!("a notification from {} (Config {})", event.trigger_source, courier.served.name);
-    let request = Request { namespace: target.namespace.clone(), deployment: target.name.clone(), source, cause };
-    for _ in 0..KNOCKS {
-        match host.gate.enter(request.clone()).await {
-            Admission::Go(permit) => return Turn::Write(Some(permit)),
-            Admission::DryRun => return Turn::DryRun,
-            Admission::Covered => return Turn::Skip,
-            Admission::Gone => {}
-        }
-        // Our list can be ahead of the core's watch, so only the API server can say that it is gone.
-        match courier.get(&target.path()).await {
-            Err(error) if error.is_not_found() => return Turn::Skip,
-            Ok(now) if !now["metadata"]["deletionTimestamp"].is_null() => return Turn::Skip,
-            _ => sleep(GATE_PATIENCE).await,
-        }
-    }
-    Turn::Unknown
-}
 
-/// Makes the write, unless the object has moved on since it was listed.
-async fn send(courier: &Courier, step: &Step<'_>, event: &Event) -> Result<Option<Value>, api::Error> {
-    let Step { destination, target, .. } = step;
-    let path = target.path();
-    if step.parked {
-        let now = courier.get(&path).await?;
-        let same = now["metadata"]["uid"] == target.uid && destination.selects(&now);
-        if !same || !destination.matcher.subject(&now).matches(event) {
-            return Ok(None);
+    /// Gives the event its outcome. A second call changes nothing.
+    fn acknowledge(&mut self) {
+        if self.must_repeat {
+            return self.claim.failed();
         }
-    }
-    let (api, _call) = (&courier.context().api, courier.calls.acquire().await);
-    let variables = Variables {
-        event,
-        identifier: &event.identifier,
-        object_name: &target.name,
-        object_namespace: &target.namespace,
-    };
-    match destination.update.write(target.kind, variables) {
-        Write::Patch(patch) => api.patch(&path, &patch).await.map(Some),
-        Write::PatchStatus(patch) => match api.patch(&format!("{path}/status"), &patch).await {
-            // A kind without the subresource answers just as an object that is gone does.
-            Err(error) if error.is_not_found() && api.get(&path).await.is_err() => Ok(None),
-            result => result.map(Some),
-        },
-        Write::Delete => {
-            let options = json!({"propagationPolicy": "Background", "preconditions": {"uid": target.uid}});
-            match api.call(Method::DELETE, &path, Some(&options)).await {
-                // Another object has taken the name.
-                Err(error) if error.code == 409 => Ok(None),
-                result => result.map(Some),
-            }
+        if self.progress == Progress::Wrote {
+            self.progress = Progress::NothingNew;
+            self.dispatcher.config.report.update(|state| state.delivered = Some(Delivered::Yes));
         }
-    }
-}
-
-async fn poll(courier: &Courier, until: &Until, target: &Target, written: Option<&Value>) -> Result<(), String> {
-    let (began, path) = (Instant::now(), target.path());
-    let mut object = match written {
-        Some(written) => Ok(written.clone()),
-        None => courier.get(&path).await,
-    };
-    for reads in 0.. {
-        match object.map(|object| until.judge(&object, written, Timestamp::now())) {
-            Ok(Verdict::Met) => return Ok(()),
-            Ok(Verdict::Failed(why)) => return Err(why.into()),
-            Err(error) if error.is_not_found() => return Ok(()),
-            Ok(Verdict::NotYet) | Err(_) => {}
-        }
-        let Some(pause) = until.pause(reads, began.elapsed()) else { break };
-        sleep(pause).await;
-        object = courier.get(&path).await;
-    }
-    Err(until.gave_up())
-}
-
-/// Tells an ExternalSecret's owner, once, that the annotation refreshes nothing.
-async fn advise(courier: &Courier, step: &Step<'_>) {
-    let Some(setting) = step.deaf else { return };
-    let first = {
-        let mut advised = lock(&courier.advised);
-        if advised.len() == MAX_ADVISED {
-            advised.clear();
-        }
-        advised.insert(step.target.clone())
-    };
-    if first {
-        let message = format!("{} ignores notifications under {setting}; use refreshPolicy: OnChange", step.target);
-        tracing::warn!("Config {}: {message}", courier.served.name);
-        courier.warn(&step.target, "RefreshIgnored", &message).await;
+        self.claim.done();
     }
 }

@@ -4,6 +4,10 @@ use std::borrow::Cow;
 
 use serde_json::Value;
 
+use super::object::list;
+
+const MAX_STEPS: usize = 32;
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct FieldPath(Vec<Step>);
 
@@ -18,10 +22,14 @@ impl FieldPath {
     pub fn parse(text: &str) -> Result<Self, String> {
         let rooted = text.strip_prefix('$').filter(|rest| rest.starts_with(['.', '['])).unwrap_or(text);
         let dotted = if rooted.starts_with(['.', '[']) { rooted.to_owned() } else { format!(".{rooted}") };
-        let (mut rest, mut steps) = (dotted.as_str(), Vec::new());
+        let mut rest = dotted.as_str();
+        let mut steps = Vec::new();
         while !rest.is_empty() {
             let (step, after) = Step::parse(rest)
-                .ok_or(format!("{text:?} is not a path of keys with dots between, [n], [*] and ['key']"))?;
+                .ok_or_else(|| format!("{text:?} is not a path of keys with dots between, [n], [*] and ['key']"))?;
+            if steps.len() == MAX_STEPS {
+                return Err(format!("a path has at most {MAX_STEPS} steps"));
+            }
             steps.push(step);
             rest = after;
         }
@@ -50,7 +58,9 @@ impl FieldPath {
 impl Step {
     /// The step at the start of the text, and what follows it.
     fn parse(text: &str) -> Option<(Self, &str)> {
-        if let Some(rest) = text.strip_prefix('.').filter(|rest| !rest.starts_with('[')) {
+        if let Some(rest) = text.strip_prefix('.')
+            && !rest.starts_with('[')
+        {
             let (key, after) = rest.split_at(rest.find(['.', '[']).unwrap_or(rest.len()));
             let plain = !key.is_empty() && !key.contains(|c: char| c.is_whitespace() || "]*'\"{}()?".contains(c));
             return plain.then(|| (Self::Key(key.into()), after));
@@ -67,7 +77,7 @@ impl Step {
 }
 
 fn children(value: &Value) -> impl Iterator<Item = &Value> {
-    super::list(value).chain(value.as_object().into_iter().flat_map(|fields| fields.values()))
+    list(value).chain(value.as_object().into_iter().flat_map(|fields| fields.values()))
 }
 
 /// Puts a list's elements in its place.

@@ -4,10 +4,10 @@ use std::collections::HashMap;
 use std::sync::Mutex;
 use std::time::Duration;
 
-use tokio::time::Instant;
+use tokio::time::{Instant, sleep};
 
-use super::Target;
-use crate::notifications::lock;
+use super::object::Target;
+use crate::notifications::util::{lock, shrink};
 
 const MINUTE: Duration = Duration::from_secs(60);
 
@@ -29,15 +29,24 @@ impl Limiter {
         (debt.unwrap_or_default() + self.cost).saturating_sub(MINUTE)
     }
 
+    /// Forgets the objects whose writes are paid off, for ever.
+    pub async fn prune(&self) {
+        loop {
+            sleep(MINUTE).await;
+            let now = Instant::now();
+            let mut paid_at = lock(&self.paid_at);
+            paid_at.retain(|_, at| *at > now);
+            shrink(&mut paid_at);
+        }
+    }
+
     /// Counts a write, if one is allowed now.
     pub fn take(&self, target: &Target) -> bool {
         if !self.delay(target).is_zero() {
             return false;
         }
-        let (mut paid_at, now) = (lock(&self.paid_at), Instant::now());
-        if paid_at.len() == paid_at.capacity() {
-            paid_at.retain(|_, at| *at > now);
-        }
+        let now = Instant::now();
+        let mut paid_at = lock(&self.paid_at);
         let at = paid_at.entry(target.clone()).or_insert(now);
         *at = now.max(*at) + self.cost;
         true

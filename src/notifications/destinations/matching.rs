@@ -2,16 +2,19 @@
 
 use std::borrow::Cow;
 
-use regex_lite::{Regex, RegexBuilder};
 use serde_json::Value;
 
 use super::field_path::FieldPath;
-use super::list;
+use super::object::list;
+use super::pattern::{Budget, MatchError, Pattern};
 use super::template::{Template, Variables};
 use crate::notifications::crd::{self, Kind};
 use crate::notifications::event::Event;
+use crate::notifications::validation::SpecError;
 
-const MAX_REGEX: usize = 1 << 20;
+const MAX_CONDITIONS: usize = 32;
+/// What comparing two texts takes from the budget, besides their lengths.
+const COMPARISON_COST: usize = 128;
 
 pub struct Matcher {
     kind: Kind,
@@ -27,8 +30,7 @@ struct Condition {
 enum Test {
     Equal,
     Contains,
-    /// Compiled once, if it has no variables.
-    Pattern(Option<Regex>),
+    Pattern,
 }
 
 /// What matters of one object, read once for all the events that are tried against it.
@@ -42,7 +44,7 @@ pub struct Subject<'a> {
 enum Reference<'a> {
     /// A secret in a vault.
     Remote(&'a str),
-    Pattern(Regex),
+    Pattern(&'a str),
     /// A Secret or ConfigMap in the object's own namespace.
     Local {
         name: &'a str,
@@ -51,18 +53,17 @@ enum Reference<'a> {
     Anything,
 }
 
-fn compile(pattern: &str) -> Result<Regex, regex_lite::Error> {
-    RegexBuilder::new(pattern).size_limit(MAX_REGEX).build()
-}
-
 impl Matcher {
     pub fn new(kind: Kind, spec: Option<&crd::MatchStrategy>) -> Result<Self, String> {
         let Some(spec) = spec else { return Ok(Self { kind, strategy: None }) };
-        let path = FieldPath::parse(&spec.path).map_err(|why| format!("path: {why}"))?;
+        let path = FieldPath::parse(&spec.path).map_err(|cause| SpecError::invalid("path", cause))?;
+        if spec.conditions.len() > MAX_CONDITIONS {
+            return Err(SpecError::invalid("conditions", format!("may have {MAX_CONDITIONS} entries at most")).into());
+        }
         let mut conditions = Vec::new();
         for (index, each) in spec.conditions.iter().enumerate() {
             let condition = Condition::new(&each.operation, &each.value);
-            conditions.push(condition.map_err(|why| format!("conditions[{index}].{why}"))?);
+            conditions.push(condition.map_err(|cause| SpecError::nested(format!("conditions[{index}]"), cause))?);
         }
         if conditions.is_empty() {
             conditions.push(Condition::new("Equal", "{{ .SecretIdentifier }}")?);
@@ -75,72 +76,113 @@ impl Matcher {
     }
 
     pub fn subject<'a>(&'a self, object: &'a Value) -> Subject<'a> {
-        let (values, references) = match &self.strategy {
-            Some((path, _)) => (path.values(object), Vec::new()),
-            None => (Vec::new(), references(self.kind, &object["spec"])),
-        };
-        Subject { matcher: self, object, values, references }
+        let mut subject = Subject { matcher: self, object, values: Vec::new(), references: Vec::new() };
+        match &self.strategy {
+            Some((path, _)) => subject.values = path.values(object),
+            None => subject.references = references(self.kind, &object["spec"]),
+        }
+        subject
     }
 }
 
 impl Subject<'_> {
     pub fn matches(&self, event: &Event) -> bool {
+        self.try_match(event).unwrap_or(false)
+    }
+
+    /// An error means that nothing matched, but not everything could be tried.
+    pub(super) fn try_match(&self, event: &Event) -> Result<bool, MatchError> {
         let in_namespace = event.namespace().is_none_or(|namespace| self.object["metadata"]["namespace"] == namespace);
         if self.matcher.kind == Kind::Deployment && !in_namespace {
-            return false;
+            return Ok(false);
         }
+
+        // Under a strategy, every condition must hold.
         if let Some((_, conditions)) = &self.matcher.strategy {
-            return conditions.iter().all(|each| each.holds(&self.values, Variables::new(event, self.object)));
-        }
-        self.references.iter().any(|reference| match reference {
-            Reference::Remote(key) => event.is_called(key),
-            Reference::Pattern(pattern) => event.names().any(|name| pattern.is_match(name)),
-            Reference::Local { name, is_secret } => {
-                let same_kind = event.object.as_ref().is_none_or(|object| object.is_secret == *is_secret);
-                in_namespace && same_kind && event.is_called(name)
+            let mut budget = Budget::for_strategy();
+            for condition in conditions {
+                if !condition.holds(&self.values, Variables::new(event, self.object), &mut budget)? {
+                    return Ok(false);
+                }
             }
-            Reference::Anything => true,
-        })
+            return Ok(true);
+        }
+
+        // Otherwise one reference is enough, whatever is wrong with the others.
+        let mut budget = Budget::for_references();
+        let mut result = Ok(false);
+        for reference in &self.references {
+            let matched = match reference {
+                Reference::Remote(key) => Ok(event.is_called(key)),
+                Reference::Pattern(text) => Pattern::compile(text, event.ignores_case, &mut budget)
+                    .and_then(|pattern| pattern.is_in_any(event.names(), &mut budget)),
+                Reference::Local { name, is_secret } => {
+                    let same_kind = event.object.as_ref().is_none_or(|object| object.is_secret == *is_secret);
+                    Ok(in_namespace && same_kind && event.is_called(name))
+                }
+                Reference::Anything => Ok(true),
+            };
+            match matched {
+                Ok(true) => return Ok(true),
+                Ok(false) => {}
+                Err(error) => result = Err(error),
+            }
+        }
+        result
     }
 }
 
 impl Condition {
-    fn new(operation: &str, value: &str) -> Result<Self, String> {
-        let value = Template::parse(value).map_err(|why| format!("value: {why}"))?;
+    fn new(operation: &str, value: &str) -> Result<Self, SpecError> {
+        let value = Template::parse(value).map_err(|cause| SpecError::invalid("value", cause))?;
         let test = match operation {
             "Equal" | "NotEqual" => Test::Equal,
             "Contains" | "NotContains" => Test::Contains,
             "RegularExpression" => {
                 // Values are escaped, so whether the pattern is well formed hardly depends on them.
-                let event = Event::new("x", "x").ok_or("value: cannot be checked")?;
+                let event = Event::new("x", "x").ok_or_else(|| SpecError::invalid("value", "cannot be checked"))?;
                 let sample = Variables { event: &event, identifier: "x", object_name: "x", object_namespace: "x" };
-                let pattern = compile(&value.render_with(sample, |_| "x".into()));
-                let pattern = pattern.map_err(|why| format!("value: is not a regular expression: {why}"))?;
-                Test::Pattern(value.literal().map(|_| pattern))
+                let text = value.render_with(sample, |_| "x".into());
+                let checked = Pattern::compile(&text, false, &mut Budget::for_strategy());
+                checked.map_err(|cause| SpecError::invalid("value", cause))?;
+                Test::Pattern
             }
             other => {
                 let known = "Equal, NotEqual, Contains, NotContains and RegularExpression";
-                return Err(format!("operation: {other:?} is none of {known}"));
+                return Err(SpecError::invalid("operation", format!("{other:?} is none of {known}")));
             }
         };
         Ok(Self { value, test, negated: operation.starts_with("Not") })
     }
 
-    fn holds(&self, values: &[Cow<str>], variables: Variables) -> bool {
-        let found = |pattern: &Regex| values.iter().any(|value| pattern.is_match(value));
-        let satisfied = |variables| match &self.test {
-            Test::Equal => values.contains(&self.value.render(variables).into()),
-            Test::Contains => {
-                let wanted = self.value.render(variables);
-                values.iter().any(|value| value.contains(&wanted))
+    fn holds(&self, values: &[Cow<str>], variables: Variables, budget: &mut Budget) -> Result<bool, MatchError> {
+        if values.is_empty() {
+            return Ok(self.negated);
+        }
+        // The aliases make a difference only to a value that names the secret.
+        let spellings = if self.value.names_the_secret() { usize::MAX } else { 1 };
+        for identifier in variables.event.names().take(spellings) {
+            if self.fits_any(values, Variables { identifier, ..variables }, budget)? {
+                return Ok(!self.negated);
             }
-            Test::Pattern(Some(pattern)) => found(pattern),
-            Test::Pattern(None) => {
-                compile(&self.value.render_with(variables, regex_lite::escape)).is_ok_and(|pattern| found(&pattern))
-            }
-        };
-        let mut aliases = variables.event.names().map(|identifier| Variables { identifier, ..variables });
-        (!values.is_empty() && aliases.any(satisfied)) != self.negated
+        }
+        Ok(self.negated)
+    }
+
+    fn fits_any(&self, values: &[Cow<str>], variables: Variables, budget: &mut Budget) -> Result<bool, MatchError> {
+        let ignore_case = variables.event.ignores_case && self.value.names_the_secret();
+        let mut values = values.iter().map(|value| &**value);
+        if matches!(self.test, Test::Pattern) {
+            let text = self.value.render_with(variables, regex_lite::escape);
+            return Pattern::compile(&text, ignore_case, budget)?.is_in_any(values, budget);
+        }
+        let fold = |text: &str| if ignore_case { text.to_ascii_lowercase() } else { text.to_owned() };
+        let wanted = fold(&self.value.render(variables));
+        budget.spend(values.clone().map(|value| value.len() + wanted.len() + COMPARISON_COST).sum())?;
+        Ok(match self.test {
+            Test::Contains => values.any(|value| fold(value).contains(&wanted)),
+            _ => values.any(|value| fold(value) == wanted),
+        })
     }
 }
 
@@ -158,8 +200,7 @@ fn references(kind: Kind, spec: &Value) -> Vec<Reference<'_>> {
             found.extend(list(&spec["data"]).filter_map(|data| remote(&data["remoteRef"]["key"])));
             for from in list(&spec["dataFrom"]) {
                 found.extend(remote(&from["extract"]["key"]));
-                let pattern = from["find"]["name"]["regexp"].as_str().and_then(|pattern| compile(pattern).ok());
-                found.extend(pattern.map(Reference::Pattern));
+                found.extend(from["find"]["name"]["regexp"].as_str().map(Reference::Pattern));
             }
             for from in list(&spec["target"]["template"]["templateFrom"]) {
                 found.extend(local(&from["secret"]["name"], &from["configMap"]["name"]));

@@ -4,6 +4,10 @@ use serde_json::Value;
 
 use crate::notifications::event::Event;
 
+/// Twenty bytes of it can stand for an identifier of two thousand.
+pub(super) const MAX_TEMPLATE: usize = 16 << 10;
+pub(super) const TOO_LONG: &str = "may have 16 KiB at most";
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Template(Vec<Part>);
 
@@ -37,6 +41,9 @@ impl<'a> Variables<'a> {
 
 impl Template {
     pub fn parse(mut text: &str) -> Result<Self, String> {
+        if text.len() > MAX_TEMPLATE {
+            return Err(TOO_LONG.into());
+        }
         let mut parts = Vec::new();
         while let Some((before, rest)) = text.split_once("{{") {
             let (inside, after) = rest.split_once("}}").ok_or("{{ is never closed")?;
@@ -70,6 +77,10 @@ impl Template {
 
     pub fn depends_on_the_event(&self) -> bool {
         self.0.iter().any(|part| !matches!(part, Part::Text(_) | Part::ObjectName | Part::ObjectNamespace))
+    }
+
+    pub(super) fn names_the_secret(&self) -> bool {
+        self.0.contains(&Part::SecretIdentifier)
     }
 
     pub fn render(&self, variables: Variables) -> String {

@@ -2,8 +2,10 @@
 
 use serde_json::{Map, Value, json};
 
-use super::template::{Template, Variables};
+use super::object::time;
+use super::template::{MAX_TEMPLATE, TOO_LONG, Template, Variables};
 use crate::notifications::crd::{self, Kind};
+use crate::notifications::validation::SpecError;
 
 const MAX_DEPTH: usize = 32;
 
@@ -30,7 +32,7 @@ pub enum Write {
 impl Update {
     pub fn new(spec: Option<&crd::UpdateStrategy>) -> Result<Self, String> {
         let Some(spec) = spec else { return Ok(Self::Annotate) };
-        let patch = |config| Patch::new(config).map_err(|why| format!("patchOperationConfig.{why}"));
+        let patch = |config| Patch::new(config).map_err(|cause| SpecError::nested("patchOperationConfig", cause));
         match (spec.operation.as_str(), &spec.patch_operation_config) {
             ("Delete", _) => Ok(Self::Delete),
             ("Patch", None) => Ok(Self::Annotate),
@@ -94,7 +96,7 @@ impl Update {
                 Ok(changes(&render(&patch.shape, variables), object))
             }
             Self::Delete => {
-                let created = super::time(&object["metadata"]["creationTimestamp"]);
+                let created = time(&object["metadata"]["creationTimestamp"]);
                 Ok(created.is_none_or(|created| created <= variables.event.time))
             }
         }
@@ -114,40 +116,56 @@ fn stamp_place(kind: Kind) -> (&'static [&'static str], &'static str, &'static s
 }
 
 impl Patch {
-    fn new(spec: &crd::PatchOperation) -> Result<Self, String> {
-        let path = pointer(&spec.path).map_err(|why| format!("path: {:?} {why}", spec.path))?;
+    fn new(spec: &crd::PatchOperation) -> Result<Self, SpecError> {
+        let path =
+            pointer(&spec.path).map_err(|cause| SpecError::invalid("path", format!("{:?} {cause}", spec.path)))?;
+        if spec.template.len() > MAX_TEMPLATE {
+            return Err(SpecError::invalid("template", TOO_LONG));
+        }
         // JSON first, so that an event's text can only ever be part of one string.
         let value = serde_json::from_str(&spec.template).unwrap_or_else(|_| Value::from(spec.template.as_str()));
-        check(&value).map_err(|why| format!("template: {why}"))?;
+        check_templates(&value)?;
         let shape = nest(&path.iter().map(String::as_str).collect::<Vec<_>>(), value);
         if !shape.is_object() {
-            return Err("template: must be a JSON object, as the path is the whole object".into());
+            return Err(SpecError::invalid("template", "must be a JSON object, as the path is the whole object"));
         }
         for annotations in [&shape["metadata"]["annotations"], &shape["spec"]["template"]["metadata"]["annotations"]] {
             let text = |value: &Value| value.is_string() || value.is_null();
             if !(annotations.is_null() || annotations.as_object().is_some_and(|all| all.values().all(text))) {
-                return Err("template: annotations are a JSON object of strings".into());
+                return Err(SpecError::invalid("template", "annotations are a JSON object of strings"));
             }
         }
         Ok(Self { path, shape })
     }
 }
 
-fn pointer(text: &str) -> Result<Vec<String>, &'static str> {
+#[derive(Debug, thiserror::Error)]
+enum PointerError {
+    #[error("is not a JSON Pointer, which starts with a slash")]
+    NoSlash,
+    #[error("has an empty step, or a ~ that is neither ~0 nor ~1")]
+    BadStep,
+    #[error("leads into a list, which a patch would replace")]
+    IntoList,
+    #[error("has more than {MAX_DEPTH} steps")]
+    TooDeep,
+}
+
+fn pointer(text: &str) -> Result<Vec<String>, PointerError> {
     if matches!(text, "" | "/") {
         return Ok(Vec::new());
     }
     let mut path: Vec<String> = Vec::new();
-    for step in text.strip_prefix('/').ok_or("is not a JSON Pointer, which starts with a slash")?.split('/') {
+    for step in text.strip_prefix('/').ok_or(PointerError::NoSlash)?.split('/') {
         if step.is_empty() || step.split('~').skip(1).any(|escaped| !escaped.starts_with(['0', '1'])) {
-            return Err("has an empty step, or a ~ that is neither ~0 nor ~1");
+            return Err(PointerError::BadStep);
         }
         let in_map = path.last().is_some_and(|parent| parent == "annotations" || parent == "labels");
         if !in_map && (step == "-" || step.bytes().all(|byte| byte.is_ascii_digit())) {
-            return Err("leads into a list, which a patch would replace");
+            return Err(PointerError::IntoList);
         }
         if path.len() == MAX_DEPTH {
-            return Err("has more than 32 steps");
+            return Err(PointerError::TooDeep);
         }
         path.push(step.replace("~1", "/").replace("~0", "~"));
     }
@@ -158,11 +176,11 @@ fn nest(path: &[&str], value: Value) -> Value {
     path.iter().rev().fold(value, |inner, key| Value::Object(Map::from_iter([((*key).to_owned(), inner)])))
 }
 
-fn check(value: &Value) -> Result<(), String> {
+fn check_templates(value: &Value) -> Result<(), SpecError> {
     match value {
-        Value::String(text) => Template::parse(text).map(drop),
-        Value::Array(items) => items.iter().try_for_each(check),
-        Value::Object(fields) => fields.values().try_for_each(check),
+        Value::String(text) => Template::parse(text).map(drop).map_err(|cause| SpecError::invalid("template", cause)),
+        Value::Array(items) => items.iter().try_for_each(check_templates),
+        Value::Object(fields) => fields.values().try_for_each(check_templates),
         _ => Ok(()),
     }
 }

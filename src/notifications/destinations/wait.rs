@@ -5,10 +5,11 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde_json::Value;
 
+use super::object::{generation, list, time};
 use super::update::Update;
-use super::{list, time};
 use crate::model::{Rollout, duration};
 use crate::notifications::crd::{self, Kind, given};
+use crate::notifications::validation::SpecError;
 
 const ROLLOUT_TIMEOUT: Duration = Duration::from_secs(600);
 const SHORTEST_INTERVAL: Duration = Duration::from_millis(100);
@@ -53,16 +54,17 @@ impl Wait {
         // A change of status makes the operator refresh nothing.
         let needs_sync = kind == Kind::ExternalSecret && !matches!(update, Update::PatchStatus(_));
         let condition = spec.condition.as_ref().map(|spec| Condition::new(spec, needs_sync)).transpose()?;
-        let condition = condition.filter(|_| !matches!(update, Update::Delete));
-        Ok(Self {
-            until: condition.map(|condition| Until::Condition(Box::new(condition))),
-            time: span("time", &spec.time)?.unwrap_or_default(),
-        })
+        let until = match update {
+            // A deleted object has no conditions.
+            Update::Delete => None,
+            _ => condition.map(|condition| Until::Condition(Box::new(condition))),
+        };
+        Ok(Self { until, time: span("time", &spec.time)?.unwrap_or_default() })
     }
 }
 
-fn span(field: &str, text: &Option<String>) -> Result<Option<Duration>, String> {
-    given(text).map(duration::parse).transpose().map_err(|why| format!("{field}: {why}"))
+fn span(field: &'static str, text: &Option<String>) -> Result<Option<Duration>, SpecError> {
+    given(text).map(duration::parse).transpose().map_err(|cause| SpecError::invalid(field, cause))
 }
 
 impl Until {
@@ -91,7 +93,6 @@ impl Until {
 
     /// Judges the object as it is now. `written` is what our write returned, if this delivery made one.
     pub fn judge(&self, object: &Value, written: Option<&Value>, now: Timestamp) -> Verdict {
-        let generation = |object: &Value| object["metadata"]["generation"].as_i64().unwrap_or(0);
         let generation = generation(object).max(written.map_or(0, generation));
         let is_current = |holder: &Value| holder["observedGeneration"].as_i64().is_none_or(|seen| seen >= generation);
         let status = &object["status"];
@@ -115,7 +116,7 @@ impl Until {
 }
 
 impl Condition {
-    fn new(spec: &crd::WaitCondition, needs_sync: bool) -> Result<Self, String> {
+    fn new(spec: &crd::WaitCondition, needs_sync: bool) -> Result<Self, SpecError> {
         let interval = span("condition.retryTimeout", &spec.retry_timeout)?.unwrap_or(Duration::from_secs(10));
         Ok(Self {
             name: spec.r#type.clone(),
@@ -129,7 +130,7 @@ impl Condition {
                 .max_retries
                 .unwrap_or(18)
                 .try_into()
-                .map_err(|_| "condition.maxRetries: must not be negative")?,
+                .map_err(|_| SpecError::invalid("condition.maxRetries", "must not be negative"))?,
             needs_sync,
         })
     }

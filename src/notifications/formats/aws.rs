@@ -2,8 +2,9 @@
 
 use jiff::Timestamp;
 use serde::Deserialize;
+use serde_json::value::RawValue;
 
-use super::time;
+use super::json::{for_each_child, time};
 use crate::notifications::event::{Event, Reading};
 
 const CALLS: [&str; 5] =
@@ -19,7 +20,7 @@ struct Envelope {
     time: Option<String>,
     #[serde(rename = "detail-type")]
     detail_type: Option<String>,
-    resources: Option<Vec<String>>,
+    resources: Option<Box<RawValue>>,
     detail: Option<Detail>,
 }
 
@@ -47,11 +48,12 @@ struct Fields {
     arn: Option<String>,
     #[serde(rename = "aRN")]
     odd_arn: Option<String>,
-    version_stages: Option<Vec<String>>,
+    version_stages: Option<Box<RawValue>>,
 }
 
 /// Reads a message's body. SQS's own id and time stand in for an event without an id.
 pub fn read(body: &str, message_id: Option<&str>, sent: Option<Timestamp>) -> Reading {
+    // SNS wraps the event as text.
     let envelope = serde_json::from_str(body).and_then(|outer: Envelope| match outer.sns_message.as_deref() {
         Some(inner) if outer.sns_type.as_deref() == Some("Notification") => serde_json::from_str(inner),
         _ => Ok(outer),
@@ -62,8 +64,9 @@ pub fn read(body: &str, message_id: Option<&str>, sent: Option<Timestamp>) -> Re
     let response = detail.response_elements.unwrap_or_default();
     let additional = detail.additional_event_data.unwrap_or_default();
 
+    // Only a call that succeeded and changed the current version counts.
     let call = detail.event_name.as_deref().unwrap_or_default();
-    let only_pending = call == "PutSecretValue" && request.version_stages.is_some_and(|all| all == ["AWSPENDING"]);
+    let only_pending = call == "PutSecretValue" && first_strings(&request.version_stages) == ["AWSPENDING"];
     let labelled = envelope.detail_type.as_deref() == Some("Secret Label Updated")
         && !matches!(detail.label_updated.as_deref(), Some("AWSPENDING" | "AWSPREVIOUS"));
     if detail.error_code.is_some() || !(labelled || (CALLS.contains(&call) && !only_pending)) {
@@ -71,8 +74,8 @@ pub fn read(body: &str, message_id: Option<&str>, sent: Option<Timestamp>) -> Re
     }
 
     // AWS writes these in full. What the caller typed may be a name, a full ARN, or one without the suffix.
-    let resources = envelope.resources.iter().flatten().take(8);
-    let by_aws = resources.chain(&response.arn).chain(&response.odd_arn).chain(&additional.rotated_secret_id);
+    let resources = first_strings(&envelope.resources);
+    let by_aws = resources.iter().chain(&response.arn).chain(&response.odd_arn).chain(&additional.rotated_secret_id);
     let mut names: Vec<&str> = detail.name.as_deref().into_iter().collect();
     by_aws.for_each(|id| names.extend(spellings(id)));
     if let Some(typed) = request.secret_id.as_deref().or(request.name.as_deref())
@@ -80,18 +83,34 @@ pub fn read(body: &str, message_id: Option<&str>, sent: Option<Timestamp>) -> Re
     {
         let unsure = names.is_empty();
         names.extend(spellings(typed));
-        names.extend(name_in(typed).filter(|_| unsure));
+        if unsure {
+            names.extend(name_in(typed));
+        }
     }
+
+    // The first usable name is the identifier.
     let event = names.iter().find_map(|name| Event::new("AwsSqs", name)).map(|event| {
         let event = names.iter().fold(event, |event, name| event.with_alias(name));
-        let (id, time) = (envelope.id.as_deref(), time(&detail.event_time).or(time(&envelope.time)));
-        match id.filter(|id| !id.is_empty()) {
+        let time = time(&detail.event_time).or(time(&envelope.time));
+        match envelope.id.as_deref().filter(|id| !id.is_empty()) {
             // EventBridge may send one event twice, as two messages.
             Some(id) => event.with_id(Some(id)).with_time(time),
             None => event.with_id(message_id).with_time(time.or(sent)),
         }
     });
     event.into()
+}
+
+/// The first few strings of a list. A real event has one or two.
+fn first_strings(list: &Option<Box<RawValue>>) -> Vec<String> {
+    let Some(list) = list else { return Vec::new() };
+    let mut strings = Vec::new();
+    for_each_child(list, &mut |_, element| {
+        if strings.len() < 8 {
+            strings.extend(serde_json::from_str::<String>(element.get()).ok());
+        }
+    });
+    strings
 }
 
 /// The bare name, the ARN without its suffix, and the full ARN; or a name as it is.

@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::time;
+use super::json::{for_each_child, time};
 use crate::notifications::event::{Event, Reading};
 
 /// Event Grid's own limit.
@@ -39,7 +39,16 @@ struct Data {
 /// Reads one event or a list of them. An error is fit to send back.
 pub fn read(body: &[u8]) -> Result<Batch, &'static str> {
     let whole: &RawValue = serde_json::from_slice(body).map_err(|_| "the body is not JSON")?;
-    let entries: Vec<&RawValue> = serde_json::from_str(whole.get()).unwrap_or_else(|_| vec![whole]);
+    let mut entries = Vec::new();
+    if whole.get().starts_with('[') {
+        for_each_child(whole, &mut |_, entry| {
+            if entries.len() <= MAX_BATCH {
+                entries.push(entry);
+            }
+        });
+    } else {
+        entries.push(whole);
+    }
     if entries.len() > MAX_BATCH {
         return Err("a batch holds at most 5000 events");
     }
@@ -69,7 +78,7 @@ fn read_one(entry: Entry, validation_code: &mut Option<String>) -> Reading {
     };
     let name = data.name.or(data.object_name).unwrap_or_default();
     let event = Event::new("AzureEventGrid", &name).map(|event| {
-        let event = event.with_alias(&format!("{prefix}/{name}")).with_id(entry.id.as_deref());
+        let event = event.ignoring_case().with_alias(&format!("{prefix}/{name}")).with_id(entry.id.as_deref());
         event.with_time(time(&entry.event_time).or(time(&entry.time)))
     });
     event.into()

@@ -5,7 +5,7 @@ use base64::engine::general_purpose::STANDARD;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::time;
+use super::json::time;
 use crate::notifications::event::{Event, Reading};
 
 #[derive(Deserialize)]
@@ -52,7 +52,8 @@ pub fn read(message: &Value) -> Reading {
         return Reading::Irrelevant;
     }
     // A sink may publish one entry twice, as two messages.
-    let (id, time) = (entry.insert_id.as_deref().or(id), time(&entry.timestamp).or(published));
+    let id = entry.insert_id.as_deref().or(id);
+    let time = time(&entry.timestamp).or(published);
     call.resource_name.as_deref().and_then(about).map(|event| event.with_id(id).with_time(time)).into()
 }
 

@@ -46,8 +46,9 @@ impl Lines {
         self.skipping = true;
     }
 
+    /// The bytes of memory that the line which has begun takes, used or not.
     pub fn held(&self) -> usize {
-        self.partial.len()
+        self.partial.capacity()
     }
 
     pub fn is_mid_line(&self) -> bool {
@@ -56,9 +57,13 @@ impl Lines {
 
     fn append(&mut self, bytes: &[u8]) {
         // One byte more, since it may be a carriage return.
-        if self.partial.len() + bytes.len() > self.limit + 1 {
+        let most = self.limit + 1;
+        let length = self.partial.len() + bytes.len();
+        if length > most {
             self.skip();
-        } else if !self.skipping {
+        } else if !self.skipping && !bytes.is_empty() {
+            // Left to itself, the buffer would double past the limit.
+            self.partial.reserve_exact(length.next_power_of_two().min(most) - self.partial.len());
             self.partial.extend_from_slice(bytes);
         }
     }

@@ -9,9 +9,4 @@ pub mod lines;
 pub mod payload;
 pub mod vault;
 
-use jiff::Timestamp;
-
-/// An RFC 3339 time, if the field holds one.
-fn time(field: &Option<String>) -> Option<Timestamp> {
-    field.as_ref()?.parse().ok()
-}
+mod json;

@@ -1,9 +1,10 @@
 //! `identifierPathOnPayload`: the part of GJSON's path syntax that picks strings out of a JSON value.
 
-use std::collections::BTreeMap;
+use std::collections::HashSet;
 
 use serde_json::value::RawValue;
 
+use super::json::{Place, for_each_child};
 use crate::notifications::event::is_identifier;
 use crate::notifications::queue::CAPACITY;
 
@@ -33,7 +34,11 @@ impl PayloadPath {
                 if every || special {
                     return Err(format!("{text:?} uses GJSON syntax other than keys, indexes, # and \\"));
                 }
-                key.push(if c == '\\' { chars.next().ok_or(format!("{text:?} ends in a backslash"))? } else { c });
+                key.push(if c == '\\' {
+                    chars.next().ok_or_else(|| format!("{text:?} ends in a backslash"))?
+                } else {
+                    c
+                });
             }
             if !every && key.is_empty() {
                 return Err(format!("{text:?} has an empty step"));
@@ -51,17 +56,19 @@ impl PayloadPath {
     /// The distinct identifiers at this path, in order. It stops at one more than a queue can take.
     /// An error is fit to send back.
     pub fn identifiers(&self, json: &[u8]) -> Result<Vec<String>, &'static str> {
-        let mut values: Vec<&RawValue> = vec![serde_json::from_slice(json).map_err(|_| "the body is not JSON")?];
-        for step in &self.0 {
-            values = values.into_iter().flat_map(|value| step.take(value.get())).collect();
-        }
-        let mut seen = std::collections::HashSet::new();
-        let strings = values.iter().filter(|value| value.get().starts_with('"'));
-        let found: Vec<String> = strings
-            .filter_map(|value| serde_json::from_str::<String>(value.get()).ok())
-            .filter(|text| is_identifier(text) && seen.insert(text.clone()))
-            .take(CAPACITY + 1)
-            .collect();
+        let whole = serde_json::from_slice(json).map_err(|_| "the body is not JSON")?;
+        let mut found = Vec::new();
+        let mut seen = HashSet::new();
+        follow(&self.0, whole, &mut |value| {
+            if found.len() <= CAPACITY
+                && value.get().starts_with('"')
+                && let Ok(text) = serde_json::from_str::<String>(value.get())
+                && is_identifier(&text)
+                && seen.insert(text.clone())
+            {
+                found.push(text);
+            }
+        });
         if found.is_empty() {
             return Err("identifierPathOnPayload leads to no string of 1 to 2048 bytes without control characters");
         }
@@ -69,17 +76,27 @@ impl PayloadPath {
     }
 }
 
-impl Step {
-    fn take<'a>(&self, json: &'a str) -> Vec<&'a RawValue> {
-        let list = || serde_json::from_str::<Vec<&RawValue>>(json).unwrap_or_default();
-        let one = match (self, json.as_bytes().first()) {
-            (Self::Every, Some(b'[')) => return list(),
-            (Self::Key(key), Some(b'[')) => key.parse().ok().and_then(|index: usize| list().get(index).copied()),
-            (Self::Key(key), Some(b'{')) => {
-                serde_json::from_str::<BTreeMap<String, &RawValue>>(json).ok().and_then(|mut map| map.remove(key))
+/// Hands each value at the end of the steps to `visit`.
+fn follow(steps: &[Step], value: &RawValue, visit: &mut dyn FnMut(&RawValue)) {
+    match steps.split_first() {
+        None => visit(value),
+        Some((Step::Every, rest)) => for_each_child(value, &mut |place, child| {
+            if matches!(place, Place::Index(_)) {
+                follow(rest, child, visit);
             }
-            _ => None,
-        };
-        one.into_iter().collect()
+        }),
+        Some((Step::Key(key), rest)) => {
+            // Of two fields with one name, the last counts.
+            let index = key.parse().ok();
+            let mut chosen = None;
+            for_each_child(value, &mut |place, child| match place {
+                Place::Index(at) if Some(at) == index => chosen = Some(child),
+                Place::Key(name) if name == *key => chosen = Some(child),
+                _ => {}
+            });
+            if let Some(child) = chosen {
+                follow(rest, child, visit);
+            }
+        }
     }
 }

@@ -3,11 +3,12 @@
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::time;
+use super::json::time;
 use crate::notifications::event::{Event, Reading};
 
 /// Version 2's paths that change no data. Version 1 answers a write just as these do, so its keys cannot start so.
 const HOUSEKEEPING: [&str; 3] = ["delete/", "destroy/", "metadata/"];
+const MAX_NAMESPACE_DEPTH: usize = 32;
 
 #[derive(Deserialize)]
 struct Entry<'a> {
@@ -27,6 +28,27 @@ struct Request {
     mount_type: String,
     mount_point: String,
     path: String,
+    namespace: Option<Namespace>,
+}
+
+#[derive(Deserialize)]
+struct Namespace {
+    /// Such as `team/shop/`. The root namespace has none.
+    path: Option<String>,
+}
+
+impl Request {
+    /// The mount as `path` spells it, and the rest of `path`. In a Vault namespace `mount_point` begins with that
+    /// namespace, and `path` does not.
+    fn split_path(&self) -> Option<(&str, &str)> {
+        let namespace = self.namespace.as_ref().and_then(|namespace| namespace.path.as_deref());
+        let named = namespace.and_then(|namespace| self.mount_point.strip_prefix(namespace));
+        // An audit device can be told to leave the namespace out, and then the longest mount that fits is taken.
+        let tails = self.mount_point.match_indices('/').filter_map(|(at, _)| self.mount_point.get(at + 1..));
+        let tails = tails.filter(|tail| !tail.is_empty()).take(MAX_NAMESPACE_DEPTH);
+        let mut mounts = named.into_iter().chain([&*self.mount_point]).chain(tails);
+        mounts.find_map(|mount| Some((mount, self.path.strip_prefix(mount)?)))
+    }
 }
 
 #[derive(Deserialize)]
@@ -59,15 +81,17 @@ pub fn read(line: &[u8]) -> Reading {
         return Reading::Irrelevant;
     }
 
-    let mount = &request.mount_point;
-    let Some(path) = request.path.strip_prefix(mount) else { return Reading::Malformed };
+    // Only the answer's `version` tells the two versions of the engine apart.
+    let Some((mount, path)) = request.split_path() else { return Reading::Malformed };
     let versioned = data.version.is_some_and(|version| version.get().starts_with(|c: char| c.is_ascii_digit()));
     if !versioned && (path == "config" || HOUSEKEEPING.iter().any(|prefix| path.starts_with(prefix))) {
         return Reading::Irrelevant;
     }
     let key = path.strip_prefix(if versioned { "data/" } else { "undelete/" }).unwrap_or(path);
-    let event = Event::new("HashicorpVault", key).map(|event| {
-        let event = event.with_alias(&format!("{mount}{key}")).with_alias(&format!("{mount}data/{key}"));
+    let event = Event::new("HashicorpVault", key).map(|mut event| {
+        for mount in [mount, &request.mount_point] {
+            event = event.with_alias(&format!("{mount}{key}")).with_alias(&format!("{mount}data/{key}"));
+        }
         event.with_id(request.id.as_deref()).with_time(time(&entry.time))
     });
     event.into()

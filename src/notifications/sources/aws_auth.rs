@@ -6,13 +6,24 @@ pub use aws_credential_types::Credentials;
 use aws_sigv4::http_request::{SignableBody, SignableRequest, SigningSettings, sign};
 use aws_sigv4::sign::v4;
 
-use super::cloud::{self, Http};
+use super::cloud::{self, Answer, Http};
+use super::error::SourceError;
+use super::secrets;
+use crate::notifications::context::Context;
 use crate::notifications::crd::{self, SecretKey, ServiceAccount};
 use crate::notifications::flags::Service;
-use crate::notifications::plan::Guards;
-use crate::notifications::{Context, api};
+use crate::notifications::validation::{Guards, SpecError};
 
 const ROLE_ANNOTATION: &str = "eks.amazonaws.com/role-arn";
+/// How the regions of a partition begin, and its domain. All others, GovCloud's too, are under `amazonaws.com`.
+const PARTITIONS: [(&str, &str); 6] = [
+    ("cn-", "amazonaws.com.cn"),
+    ("eusc-", "amazonaws.eu"),
+    ("us-iso-", "c2s.ic.gov"),
+    ("us-isob-", "sc2s.sgov.gov"),
+    ("us-isof-", "csp.hci.ic.gov"),
+    ("eu-isoe-", "cloud.adc-e.uk"),
+];
 
 pub(super) enum Auth {
     Static { id: SecretKey, secret: SecretKey },
@@ -20,11 +31,13 @@ pub(super) enum Auth {
 }
 
 impl Auth {
-    pub fn new(spec: &crd::AwsAuth, guards: Guards) -> Result<Self, String> {
+    pub fn new(spec: &crd::AwsAuth, guards: Guards) -> Result<Self, SpecError> {
         match spec.auth_method.as_str() {
             "static" | "credentials" => {
-                let keys =
-                    spec.secret_ref.as_ref().ok_or("auth.secretRef is missing, and authMethod static needs it")?;
+                let keys = spec
+                    .secret_ref
+                    .as_ref()
+                    .ok_or_else(|| SpecError::missing("auth.secretRef", ", and authMethod static needs it"))?;
                 Ok(Self::Static {
                     id: guards.secret("auth.secretRef.accessKeyIdSecretRef", &keys.access_key_id_secret_ref)?,
                     secret: guards
@@ -33,49 +46,63 @@ impl Auth {
             }
             "irsa" | "serviceAccount" => {
                 let account = spec.service_account_ref.as_ref();
-                let account = account.ok_or("auth.serviceAccountRef is missing, and authMethod irsa needs it")?;
+                let account = account
+                    .ok_or_else(|| SpecError::missing("auth.serviceAccountRef", ", and authMethod irsa needs it"))?;
                 Ok(Self::Irsa(guards.account("auth.serviceAccountRef", account)?))
             }
-            other => Err(format!("auth.authMethod: {other:?} is neither static nor irsa")),
+            other => Err(SpecError::invalid("auth.authMethod", format!("{other:?} is neither static nor irsa"))),
         }
     }
 
     /// Credentials, and how long they last.
-    pub async fn fetch(&self, region: &str, context: &Context, http: &Http) -> Result<(Credentials, Duration), String> {
-        let api = &context.api;
-        let account = match self {
-            Self::Irsa(account) => account,
+    pub async fn fetch(
+        &self,
+        region: &str,
+        context: &Context,
+        http: &Http,
+    ) -> Result<(Credentials, Duration), SourceError> {
+        match self {
+            Self::Irsa(account) => assume_role(account, region, context, http).await,
             Self::Static { id, secret } => {
-                let credentials =
-                    Credentials::new(api.secret(id).await?, api.secret(secret).await?, None, None, "Secret");
-                return Ok((credentials, cloud::REREAD_AFTER));
+                let id = secrets::read(context.api(), id).await?;
+                let secret = secrets::read(context.api(), secret).await?;
+                Ok((Credentials::new(id, secret, None, None, "Secret"), cloud::REREAD_AFTER))
             }
-        };
-        let role = api.annotation_of(account, ROLE_ANNOTATION).await?.ok_or_else(|| {
-            format!("ServiceAccount {}/{} has no annotation {ROLE_ANNOTATION}", account.namespace, account.name)
-        })?;
-        let (token, _) = api.token(account, Some("sts.amazonaws.com")).await?;
-        let form = form_urlencoded::Serializer::new(String::new())
-            .append_pair("Action", "AssumeRoleWithWebIdentity")
-            .append_pair("Version", "2011-06-15")
-            .append_pair("RoleArn", &role)
-            .append_pair("RoleSessionName", "reloader")
-            .append_pair("WebIdentityToken", &token)
-            .finish();
-        let regional =
-            format!("https://sts.{region}.amazonaws.com{}", if region.starts_with("cn-") { ".cn" } else { "" });
-        let url = format!("{}/", context.flags.endpoint(Service::Sts).unwrap_or(&regional));
-        let failed = |why| format!("AssumeRoleWithWebIdentity for {role}: {why}");
-        let headers = [("content-type", "application/x-www-form-urlencoded")];
-        let answer = http.post(&url, &headers, form, cloud::TIMEOUT).await.map_err(failed)?;
-        match ["AccessKeyId", "SecretAccessKey", "SessionToken"].map(|name| answer.element(name)) {
-            [Some(id), Some(secret), Some(session)] if answer.succeeded() => {
-                let credentials = Credentials::new(id, secret, Some(session.into()), None, "STS");
-                Ok((credentials, api::time_left(answer.element("Expiration"))))
-            }
-            _ => Err(failed(answer.complaint())),
         }
     }
+}
+
+/// Trades the ServiceAccount's token for credentials of the role that its annotation names.
+async fn assume_role(
+    account: &ServiceAccount,
+    region: &str,
+    context: &Context,
+    http: &Http,
+) -> Result<(Credentials, Duration), SourceError> {
+    let Some(role) = secrets::annotation(context.api(), account, ROLE_ANNOTATION).await? else {
+        let what = format!("ServiceAccount {}/{}", account.namespace, account.name);
+        return Err(SourceError::unusable(what, format!("has no annotation {ROLE_ANNOTATION}")));
+    };
+    let (token, _) = secrets::token(context.api(), account, Some("sts.amazonaws.com")).await?;
+    let fields = [
+        ("Action", "AssumeRoleWithWebIdentity"),
+        ("Version", "2011-06-15"),
+        ("RoleArn", &role),
+        ("RoleSessionName", "reloader"),
+        ("WebIdentityToken", &token),
+    ];
+    let url = format!("{}/", context.flags.endpoint(Service::Sts).unwrap_or(&sts_origin(region)));
+    let failed = |error: SourceError| error.during(format!("AssumeRoleWithWebIdentity for {role}"));
+    let answer = http.post_form(&url, &fields).await.and_then(Answer::accepted).map_err(failed)?;
+    let elements = ["AccessKeyId", "SecretAccessKey", "SessionToken"].map(|name| answer.element(name));
+    let [Some(id), Some(secret), Some(session)] = elements else { return Err(failed(SourceError::Unreadable)) };
+    let credentials = Credentials::new(id, secret, Some(session.into()), None, "STS");
+    Ok((credentials, secrets::time_left(answer.element("Expiration"))))
+}
+
+fn sts_origin(region: &str) -> String {
+    let partition = PARTITIONS.iter().find(|(prefix, _)| region.starts_with(prefix));
+    format!("https://sts.{region}.{}", partition.map_or("amazonaws.com", |(_, domain)| domain))
 }
 
 /// A POST to be signed.
@@ -104,5 +131,27 @@ impl Post<'_> {
             .and_then(|request| sign(request, &parameters.into()))
             .map_err(|error| format!("cannot sign the request: {error}"))?;
         Ok(signed.output().headers().map(|(name, value)| (name.into(), value.into())).collect())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_partition_has_its_own_sts_domain() {
+        for (region, domain) in [
+            ("eu-west-1", "amazonaws.com"),
+            ("il-central-1", "amazonaws.com"),
+            ("us-gov-west-1", "amazonaws.com"),
+            ("cn-north-1", "amazonaws.com.cn"),
+            ("eusc-de-east-1", "amazonaws.eu"),
+            ("us-iso-east-1", "c2s.ic.gov"),
+            ("us-isob-east-1", "sc2s.sgov.gov"),
+            ("us-isof-south-1", "csp.hci.ic.gov"),
+            ("eu-isoe-west-1", "cloud.adc-e.uk"),
+        ] {
+            assert_eq!(sts_origin(region), format!("https://sts.{region}.{domain}"));
+        }
     }
 }

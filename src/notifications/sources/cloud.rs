@@ -4,18 +4,24 @@ use std::sync::OnceLock;
 use std::time::Duration;
 
 use futures::future::BoxFuture;
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio::sync::Mutex;
 use tokio::time::Instant;
 
-use crate::notifications::{brief, describe};
+use super::error::SourceError;
+use crate::notifications::util::brief;
+use crate::observe::root_cause;
 
 pub const TIMEOUT: Duration = Duration::from_secs(15);
 /// How long a key from a Secret is used before the Secret is read again.
 pub const REREAD_AFTER: Duration = Duration::from_secs(60);
 /// Ten of SQS's largest messages, with room for escapes.
-const MAX_ANSWER: usize = 32 << 20;
+const MAX_ANSWER_MIB: usize = 32;
+/// A refusal is parsed whole, which takes many times its length.
+const MAX_REFUSAL: usize = 64 << 10;
 
+/// A client that honours `HTTPS_PROXY` and `NO_PROXY`, and follows no redirect. It is made at first use.
 #[derive(Default)]
 pub struct Http(OnceLock<reqwest::Client>);
 
@@ -31,55 +37,61 @@ impl Http {
         headers: &[(&str, &str)],
         body: String,
         timeout: Duration,
-    ) -> Result<Answer, String> {
-        let failed = |error: reqwest::Error| brief(&describe(&error), 400);
-        let client = match self.0.get() {
-            Some(client) => client,
-            None => {
-                let builder = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none());
-                let client =
-                    builder.user_agent(concat!("reloader/", env!("CARGO_PKG_VERSION"))).build().map_err(failed)?;
-                self.0.get_or_init(|| client)
-            }
-        };
-        let request = headers.iter().fold(client.post(url), |request, (name, value)| request.header(*name, *value));
+    ) -> Result<Answer, SourceError> {
+        let failed = |error: reqwest::Error| SourceError::Transport(brief(&root_cause(&error), 400));
+        let mut request = self.client().map_err(failed)?.post(url);
+        for (name, value) in headers {
+            request = request.header(*name, *value);
+        }
         let mut response = request.body(body).timeout(timeout).send().await.map_err(failed)?;
         let mut body = Vec::new();
         while let Some(chunk) = response.chunk().await.map_err(failed)? {
-            if body.len() + chunk.len() > MAX_ANSWER {
-                return Err("the answer is longer than 32 MiB".into());
+            if body.len() + chunk.len() > MAX_ANSWER_MIB << 20 {
+                return Err(SourceError::TooLong(MAX_ANSWER_MIB));
             }
             body.extend_from_slice(&chunk);
         }
         Ok(Answer { status: response.status().as_u16(), body })
     }
+
+    pub async fn post_form(&self, url: &str, fields: &[(&str, &str)]) -> Result<Answer, SourceError> {
+        let form = form_urlencoded::Serializer::new(String::new()).extend_pairs(fields).finish();
+        self.post(url, &[("content-type", "application/x-www-form-urlencoded")], form, TIMEOUT).await
+    }
+
+    fn client(&self) -> reqwest::Result<&reqwest::Client> {
+        if let Some(client) = self.0.get() {
+            return Ok(client);
+        }
+        let builder = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none());
+        let client = builder.user_agent(concat!("reloader/", env!("CARGO_PKG_VERSION"))).build()?;
+        Ok(self.0.get_or_init(|| client))
+    }
 }
 
 impl Answer {
-    pub fn succeeded(&self) -> bool {
-        (200..300).contains(&self.status)
+    /// The answer, unless it is a refusal.
+    pub fn accepted(self) -> Result<Self, SourceError> {
+        if (200..300).contains(&self.status) {
+            return Ok(self);
+        }
+        let json: Value =
+            serde_json::from_slice(self.body.get(..MAX_REFUSAL).unwrap_or(&self.body)).unwrap_or_default();
+        let code = [&json["__type"], &json["error"]["status"], &json["error"]].into_iter().find_map(Value::as_str);
+        let code = code.or_else(|| self.element("Code")).unwrap_or_default();
+        Err(SourceError::Refused { status: self.status, code: brief(code, 100) })
     }
 
-    pub fn json(&self) -> Result<Value, String> {
-        match serde_json::from_slice(&self.body) {
-            _ if !self.succeeded() => Err(self.complaint()),
-            _ if self.body.is_empty() => Ok(Value::Null),
-            parsed => parsed.map_err(|_| "the answer is not JSON".into()),
-        }
+    /// Reads an answer that is no refusal. An empty one counts as an empty object.
+    pub fn json<T: DeserializeOwned>(self) -> Result<T, SourceError> {
+        let body = self.accepted()?.body;
+        serde_json::from_slice(if body.is_empty() { b"{}" } else { &body }).map_err(|_| SourceError::Unreadable)
     }
 
     /// The text in the first XML element of this name.
     pub fn element(&self, name: &str) -> Option<&str> {
         let (_, rest) = std::str::from_utf8(&self.body).ok()?.split_once(&format!("<{name}>"))?;
         Some(rest.split_once('<')?.0.trim())
-    }
-
-    /// The status and the vendor's code. Their messages are left out: AWS's can quote the request, with its token.
-    pub fn complaint(&self) -> String {
-        let json: Value = serde_json::from_slice(&self.body).unwrap_or_default();
-        let code = [&json["__type"], &json["error"]["status"], &json["error"]].into_iter().find_map(Value::as_str);
-        let code = code.or_else(|| self.element("Code")).unwrap_or_default();
-        format!("HTTP {} {}", self.status, brief(code, 100)).trim_end().into()
     }
 }
 
@@ -92,9 +104,11 @@ impl<T: Clone> Cached<T> {
     }
 
     /// `fetch` runs only when needed, and says how long its result lasts.
-    pub async fn get(&self, fetch: BoxFuture<'_, Result<(T, Duration), String>>) -> Result<T, String> {
+    pub async fn get(&self, fetch: BoxFuture<'_, Result<(T, Duration), SourceError>>) -> Result<T, SourceError> {
         let mut held = self.0.lock().await;
-        if let Some((value, _)) = held.as_ref().filter(|(_, renew_at)| Instant::now() < *renew_at) {
+        if let Some((value, renew_at)) = &*held
+            && Instant::now() < *renew_at
+        {
             return Ok(value.clone());
         }
         let (value, lasts) = fetch.await?;

@@ -1,15 +1,17 @@
 //! What a caller of a listener must present. It is read for each request, so a rotation holds at once.
 
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
 use tokio::time::{Instant, sleep_until};
 
-use crate::notifications::api::Api;
+use super::error::SourceError;
+use super::secrets;
+use crate::cluster::Api;
 use crate::notifications::crd::SecretKey;
-use crate::notifications::lock;
+use crate::notifications::util::lock;
 
 /// Requests that come together share one read, so a flood of them is no flood on the API server.
 const BETWEEN_READS: Duration = Duration::from_millis(100);
@@ -17,40 +19,58 @@ const BETWEEN_READS: Duration = Duration::from_millis(100);
 pub struct Credential {
     /// Their values are joined with a colon, as Basic authentication joins a user and a password.
     parts: Vec<SecretKey>,
-    last_read: tokio::sync::Mutex<Option<Instant>>,
-    /// Digests have one length, so comparing them gives nothing away.
-    digest: Mutex<Result<[u8; 32], String>>,
+    /// When the last read began, and how it went.
+    last_read: tokio::sync::Mutex<Option<(Instant, ReadResult)>>,
+    /// `None` while it cannot be read. Digests have one length, so comparing them gives nothing away.
+    digest: Mutex<Option<[u8; 32]>>,
+}
+
+type ReadResult = Result<(), Arc<SourceError>>;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Verdict {
+    Right,
+    Wrong,
+    /// The credential could not be read.
+    Unknown,
 }
 
 impl Credential {
     pub fn new(parts: Vec<SecretKey>) -> Self {
-        Self { parts, last_read: Default::default(), digest: Mutex::new(Err("not read yet".into())) }
+        Self { parts, last_read: Default::default(), digest: Mutex::default() }
     }
 
     /// Returns after a read that began after this call did.
-    pub async fn refresh(&self, api: &Api) -> Result<(), String> {
+    pub async fn refresh(&self, api: &Api) -> ReadResult {
         let asked = Instant::now();
         let mut last_read = self.last_read.lock().await;
-        if last_read.is_none_or(|began| began < asked) {
-            sleep_until(last_read.map_or(asked, |began| began + BETWEEN_READS)).await;
-            let began = Instant::now();
-            let digest = self.read(api).await;
-            (*lock(&self.digest), *last_read) = (digest, Some(began));
+        match &*last_read {
+            Some((began, result)) if *began >= asked => return result.clone(),
+            Some((began, _)) => sleep_until(*began + BETWEEN_READS).await,
+            None => {}
         }
-        lock(&self.digest).clone().map(drop)
+        let began = Instant::now();
+        let digest = self.read(api).await;
+        *lock(&self.digest) = digest.as_ref().ok().copied();
+        let result = digest.map(drop).map_err(Arc::new);
+        *last_read = Some((began, result.clone()));
+        result
     }
 
-    async fn read(&self, api: &Api) -> Result<[u8; 32], String> {
+    async fn read(&self, api: &Api) -> Result<[u8; 32], SourceError> {
         let mut values = Vec::new();
         for part in &self.parts {
-            values.push(api.secret(part).await?);
+            values.push(secrets::read(api, part).await?);
         }
         Ok(Sha256::digest(values.join(":")).into())
     }
 
-    /// Whether this is the credential as last read, or `None` if it could not be.
-    pub fn accepts(&self, presented: Option<&[u8]>) -> Option<bool> {
-        let expected = *lock(&self.digest).as_ref().ok()?;
-        Some(presented.is_some_and(|presented| Sha256::digest(presented).as_slice().ct_eq(&expected).into()))
+    /// Compares with the credential as last read.
+    pub fn check(&self, presented: Option<&[u8]>) -> Verdict {
+        let Some(expected) = *lock(&self.digest) else { return Verdict::Unknown };
+        match presented {
+            Some(presented) if Sha256::digest(presented).as_slice().ct_eq(&expected).into() => Verdict::Right,
+            _ => Verdict::Wrong,
+        }
     }
 }

@@ -1,26 +1,37 @@
 //! `AzureEventGrid`: both of Event Grid's handshakes, and its deliveries. No URL in a payload is ever fetched.
 
+use futures::future::BoxFuture;
 use http::header::{ALLOW, HeaderName, HeaderValue};
 use http::{Method, StatusCode};
 use serde_json::json;
 
-use super::credential::Credential;
-use super::http::{Reply, Request, Server};
+use super::credential::{Credential, Verdict};
+use super::http::{Endpoint, Reply, Request, Server};
 use crate::notifications::crd;
 use crate::notifications::event::Reading;
 use crate::notifications::formats::azure;
-use crate::notifications::plan::Guards;
 use crate::notifications::queue::Retry;
+use crate::notifications::validation::{Guards, SpecError};
 
 pub struct EventGrid {
     subscriptions: Vec<String>,
-    pub secret: Option<Credential>,
+    secret: Option<Credential>,
+}
+
+impl Endpoint for EventGrid {
+    fn credentials(&self) -> Vec<&Credential> {
+        self.secret.iter().collect()
+    }
+
+    fn answer<'a>(&'a self, request: Request, server: &'a Server<'a>) -> BoxFuture<'a, Result<Reply, Reply>> {
+        Box::pin(self.receive(request, server))
+    }
 }
 
 impl EventGrid {
-    pub fn new(spec: &crd::AzureEventGrid, guards: Guards) -> Result<Self, String> {
+    pub fn new(spec: &crd::AzureEventGrid, guards: Guards) -> Result<Self, SpecError> {
         if spec.subscriptions.is_empty() || spec.subscriptions.iter().any(String::is_empty) {
-            return Err("subscriptions: needs at least one name, and none may be empty".into());
+            return Err(SpecError::invalid("subscriptions", "needs at least one name, and none may be empty"));
         }
         let secret = spec.secret_ref.as_ref().map(|key| guards.secret("secretRef", key)).transpose()?;
         Ok(Self { subscriptions: spec.subscriptions.clone(), secret: secret.map(|key| Credential::new(vec![key])) })
@@ -31,7 +42,8 @@ impl EventGrid {
         self.subscriptions.iter().any(|served| served.eq_ignore_ascii_case(name))
     }
 
-    pub async fn answer(&self, request: Request, server: &Server<'_>) -> Result<Reply, Reply> {
+    async fn receive(&self, request: Request, server: &Server<'_>) -> Result<Reply, Reply> {
+        // Refuse what can be refused before the body is read.
         if !request.uri().path().strip_prefix('/').is_some_and(|name| self.serves(name)) {
             return Err(Reply::text(StatusCode::NOT_FOUND, "no subscription has this path"));
         }
@@ -45,6 +57,7 @@ impl EventGrid {
             return cloud_events_handshake(&request);
         }
 
+        // Event Grid's own handshake wants its code back.
         let header = |name| request.headers().get(name).and_then(|value| value.to_str().ok()).unwrap_or_default();
         let handshake = header("aeg-event-type").eq_ignore_ascii_case("SubscriptionValidation");
         if handshake && !self.serves(header("aeg-subscription-name")) {
@@ -57,10 +70,12 @@ impl EventGrid {
             let body = json!({"validationResponse": code}).to_string();
             return Ok(Reply::empty(StatusCode::OK).body("application/json", body));
         }
+
+        // A batch is refused only if none of it can be read, since a 400 is never sent again.
         if !batch.readings.is_empty() && batch.readings.iter().all(|reading| *reading == Reading::Malformed) {
             return Err(bad("an event needs a type, and a usable data.ObjectName"));
         }
-        let events: Vec<_> = batch.readings.into_iter().filter_map(|reading| server.outlet.sift(reading)).collect();
+        let events: Vec<_> = batch.readings.into_iter().filter_map(|reading| server.handle.event_in(reading)).collect();
         if events.is_empty() {
             return Ok(Reply::empty(StatusCode::OK));
         }
@@ -70,10 +85,14 @@ impl EventGrid {
     fn authenticate(&self, query: &str) -> Result<(), Reply> {
         let Some(secret) = &self.secret else { return Ok(()) };
         let presented = form_urlencoded::parse(query.as_bytes()).find(|(name, _)| name == "secret");
-        match secret.accepts(presented.as_ref().map(|(_, value)| value.as_bytes())) {
-            Some(true) => Ok(()),
-            Some(false) => Err(Reply::text(StatusCode::UNAUTHORIZED, "the query parameter secret is missing or wrong")),
-            None => Err(Reply::unavailable("the listener's secret cannot be read: see the Config's status")),
+        match secret.check(presented.as_ref().map(|(_, value)| value.as_bytes())) {
+            Verdict::Right => Ok(()),
+            Verdict::Wrong => {
+                Err(Reply::text(StatusCode::UNAUTHORIZED, "the query parameter secret is missing or wrong"))
+            }
+            Verdict::Unknown => {
+                Err(Reply::unavailable("the listener's secret cannot be read: see the Config's status"))
+            }
         }
     }
 }

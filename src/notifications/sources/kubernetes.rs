@@ -1,143 +1,205 @@
 //! `KubernetesSecret` and `KubernetesConfigMap`: an event for each change of data, in this cluster or another.
 
-use std::collections::{HashMap, HashSet};
-use std::convert::Infallible;
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Mutex;
 use std::time::Duration;
 
 use futures::future::join_all;
 use jiff::Timestamp;
-use kube::core::GroupVersionKind;
-use kube_runtime::watcher;
+use serde::Deserialize;
 
-use super::Outlet;
+use super::error::SourceError;
+use super::handle::SourceHandle;
 use super::remote::Remote;
-use crate::ledger;
+use crate::cluster::{Api, LEDGER_TYPE, Query, Step, Watch};
+use crate::model::SourceKind;
+use crate::model::digest::Digest;
 use crate::model::source::HELM_RELEASE;
+use crate::notifications::crd;
 use crate::notifications::event::{Event, Object};
-use crate::notifications::plan::{self, Guards};
 use crate::notifications::status::Health;
-use crate::notifications::watch::{Watch, Watched};
-use crate::notifications::{Backoff, crd, lock};
+use crate::notifications::util::{lock, shrink};
+use crate::notifications::validation::{Guards, SpecError, selector};
+use crate::retry::Backoff;
 
 pub struct Settings {
-    secrets: bool,
+    kind: SourceKind,
     labels: String,
     remote: Option<Remote>,
 }
 
 impl Settings {
-    pub fn new(spec: &crd::Kubernetes, secrets: bool, guards: Guards) -> Result<Self, String> {
+    pub fn new(spec: &crd::Kubernetes, kind: SourceKind, guards: Guards) -> Result<Self, SpecError> {
         Ok(Self {
-            secrets,
-            labels: plan::selector("labelSelector", spec.label_selector.as_ref())?.to_string(),
+            kind,
+            labels: selector("labelSelector", spec.label_selector.as_ref())?.to_string(),
             remote: spec.auth.as_ref().map(|auth| Remote::new(&spec.server_url, auth, guards)).transpose()?,
         })
     }
 }
 
-pub async fn run(settings: &Settings, outlet: &Outlet) {
-    let host = &outlet.context().host;
+pub async fn run(settings: &Settings, handle: &SourceHandle) {
+    let host = &handle.context().host;
     if host.dry_run && matches!(settings.remote, Some(Remote::ServiceAccount(..))) {
-        return tracing::info!("{outlet} is not watched in a dry run, which requests no tokens");
+        return handle.info("is not watched in a dry run, which requests no tokens");
     }
-    let namespaces: Vec<Option<&str>> = match &host.scope.namespaces {
-        some if !some.is_empty() && settings.remote.is_none() => some.iter().map(|name| Some(name.as_str())).collect(),
-        _ => vec![None],
+    let namespaces: Vec<Option<&str>> = if host.scope.namespaces.is_empty() || settings.remote.is_some() {
+        vec![None]
+    } else {
+        host.scope.namespaces.iter().map(|name| Some(name.as_str())).collect()
     };
     let healths = Mutex::new(vec![Health::Starting; namespaces.len()]);
-    let followers = namespaces.into_iter().enumerate().map(|(index, namespace)| {
-        Follower { settings, outlet, namespace, index, healths: &healths, known: HashMap::new(), since: None }.run()
+    let informers = namespaces.into_iter().enumerate().map(|(index, namespace)| {
+        Informer { settings, handle, namespace, index, healths: &healths, known: HashMap::new(), since: None }.run()
     });
-    join_all(followers.collect::<Vec<_>>()).await;
+    join_all(informers.collect::<Vec<_>>()).await;
+}
+
+/// What is kept of a Secret or ConfigMap once it has arrived.
+struct Hashed {
+    metadata: Metadata,
+    digest: Digest,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Metadata {
+    namespace: String,
+    name: String,
+    uid: String,
+    resource_version: String,
+    creation_timestamp: Option<String>,
+}
+
+impl Hashed {
+    fn read(json: &[u8]) -> Option<Self> {
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Whole {
+            metadata: Metadata,
+            data: Option<BTreeMap<String, Option<String>>>,
+            binary_data: Option<BTreeMap<String, Option<String>>>,
+        }
+
+        let Whole { metadata, data, binary_data } = serde_json::from_slice(json).ok()?;
+        let mut parts = Vec::new();
+        for (field, entries) in [("data", &data), ("binaryData", &binary_data)] {
+            for (key, value) in entries.iter().flatten() {
+                parts.extend([field, key, value.as_deref().unwrap_or_default()].map(str::as_bytes));
+            }
+        }
+        Some(Self { metadata, digest: Digest::of(parts) })
+    }
 }
 
 /// Follows one namespace, or all. What it knows outlives its watches, so a change between two of them is not lost.
-struct Follower<'a> {
+struct Informer<'a> {
     settings: &'a Settings,
-    outlet: &'a Outlet,
+    handle: &'a SourceHandle,
     namespace: Option<&'a str>,
     index: usize,
     healths: &'a Mutex<Vec<Health>>,
     /// By UID.
-    known: HashMap<String, [[u8; 16]; 2]>,
+    known: HashMap<String, Digest>,
     /// When the first list began, once it has ended.
     since: Option<Timestamp>,
 }
 
-impl Follower<'_> {
+impl Informer<'_> {
     async fn run(mut self) {
+        let Some(remote) = &self.settings.remote else { return self.watch(self.handle.context().api()).await };
         let mut backoff = Backoff::up_to(Duration::from_secs(15));
         loop {
-            if let Err(why) = self.session().await {
-                self.report(Health::Failed(why));
+            if let Err(error) = self.watch_remote(remote).await {
+                self.report(Health::Failed(error.to_string()));
             }
             backoff.wait().await;
         }
     }
 
-    async fn session(&mut self) -> Result<(), String> {
-        let (settings, context) = (self.settings, self.outlet.context());
-        let Some(remote) = &settings.remote else { return self.follow(context.host.client.clone()).await.map(drop) };
-        let session = remote.connect(&context.api).await?;
+    /// Returns when it is time to read the credential again.
+    async fn watch_remote(&mut self, remote: &Remote) -> Result<(), SourceError> {
+        let own_api = self.handle.context().api();
+        let session = remote.connect(own_api).await?;
         tokio::select! {
-            failure = self.follow(session.client.clone()) => failure.map(drop),
-            () = remote.outdated(&session, &context.api) => Ok(()),
+            () = self.watch(&session.api) => {}
+            () = remote.outdated(&session, own_api) => {}
         }
+        Ok(())
     }
 
-    async fn follow(&mut self, client: kube::Client) -> Result<Infallible, String> {
-        let Settings { secrets, labels, .. } = self.settings;
-        let kind = GroupVersionKind::gvk("", "v1", if *secrets { "Secret" } else { "ConfigMap" });
-        let selectors = watcher::Config {
-            label_selector: (!labels.is_empty()).then(|| labels.clone()),
-            // Our own ledger changes with every reload, and so could cause the next. Helm's releases are large and many.
-            field_selector: secrets.then(|| format!("type!={},type!={HELM_RELEASE}", ledger::SECRET_TYPE)),
-            ..Default::default()
-        };
-        let mut watch = Watch::start(client, &kind, self.namespace, selectors);
-        let (began, mut listed) = (Timestamp::now(), HashSet::new());
+    /// In our own cluster it never returns. In another it returns at a failure, which a newer credential may cure.
+    async fn watch(&mut self, api: &Api) {
+        let Settings { kind, labels, remote } = self.settings;
+        let mut query = Query { labels: labels.clone(), ..Query::default() };
+        if *kind == SourceKind::Secret {
+            // Our ledger changes with every reload, and so could cause the next. Helm's releases are large and many.
+            query.fields = format!("type!={LEDGER_TYPE},type!={HELM_RELEASE}");
+        }
+        let mut watch = Watch::new(api.clone(), Api::path("v1", kind.plural(), self.namespace), query, Hashed::read);
+        let began = Timestamp::now();
+        let mut listed = HashSet::new();
         loop {
-            match watch.next().await? {
-                watcher::Event::Init => listed.clear(),
-                watcher::Event::InitApply(object) => {
-                    listed.extend(object.metadata.uid.clone());
-                    self.see(object).await;
+            match watch.next_step().await {
+                Ok(Step::ListStarted) => listed.clear(),
+                Ok(Step::Listed(Some(object))) => {
+                    listed.insert(object.metadata.uid.clone());
+                    self.observe(object).await;
                 }
-                watcher::Event::InitDone => {
-                    let listed = std::mem::take(&mut listed);
+                Ok(Step::ListEnded) => {
                     self.known.retain(|uid, _| listed.contains(uid));
+                    shrink(&mut self.known);
+                    listed = HashSet::new();
                     self.since.get_or_insert(began);
                     self.report(Health::Listening);
                 }
-                watcher::Event::Apply(object) => self.see(object).await,
-                watcher::Event::Delete(object) => drop(self.known.remove(&object.metadata.uid.unwrap_or_default())),
+                Ok(Step::Added(Some(object)) | Step::Modified(Some(object))) => self.observe(object).await,
+                Ok(Step::Deleted(Some(object))) => {
+                    self.known.remove(&object.metadata.uid);
+                    shrink(&mut self.known);
+                }
+                Ok(Step::Listed(None) | Step::Added(None) | Step::Modified(None) | Step::Deleted(None)) => {
+                    self.handle.count("malformed");
+                    self.handle.warn_of_limit("skipped an object that cannot be read");
+                }
+                Ok(Step::Watching | Step::UpToDate) => self.report(Health::Listening),
+                Err(error) => {
+                    self.report(Health::Failed(error.to_string()));
+                    if remote.is_some() {
+                        return;
+                    }
+                }
             }
         }
     }
 
-    async fn see(&mut self, object: Watched) {
-        let (digest, created, meta) = (object.digest(), object.created(), object.metadata);
-        let (uid, name) = (meta.uid.unwrap_or_default(), meta.name.unwrap_or_default());
-        let changed = match (self.known.get(&uid), self.since) {
-            (Some(before), _) => *before != digest,
-            (None, None) => false,
-            // To a watch with a selector, an old object that gains the label looks just like a new one.
-            (None, Some(since)) => {
-                self.settings.labels.is_empty() || created.is_none_or(|at| at.as_second() >= since.as_second())
-            }
-        };
-        if changed && let Some(mut event) = Event::new(&format!("KubernetesSecret/{name}"), &name) {
+    async fn observe(&mut self, object: Hashed) {
+        let Metadata { namespace, name, uid, resource_version, .. } = &object.metadata;
+        if self.has_changed(&object)
+            && let Some(mut event) = Event::new(&format!("KubernetesSecret/{name}"), name)
+        {
             event.object = Some(Object {
-                namespace: meta.namespace.unwrap_or_default(),
-                is_secret: self.settings.secrets,
+                namespace: namespace.clone(),
+                is_secret: self.settings.kind == SourceKind::Secret,
                 in_own_cluster: self.settings.remote.is_none(),
             });
-            let id = format!("{uid}/{}", meta.resource_version.unwrap_or_default());
-            self.outlet.send(event.with_id(Some(&id))).await;
+            self.handle.send(event.with_id(Some(&format!("{uid}/{resource_version}")))).await;
         }
         // Only now, since a session may end while the event waits for room.
-        self.known.insert(uid, digest);
+        self.known.insert(object.metadata.uid, object.digest);
+    }
+
+    fn has_changed(&self, Hashed { metadata, digest }: &Hashed) -> bool {
+        match (self.known.get(&metadata.uid), self.since) {
+            (Some(before), _) => before != digest,
+            (None, None) => false,
+            (None, Some(_)) if self.settings.labels.is_empty() => true,
+            // To a watch with a selector, an old object that gains the label looks just like a new one.
+            (None, Some(since)) => {
+                let created = metadata.creation_timestamp.as_ref().and_then(|text| text.parse::<Timestamp>().ok());
+                created.is_none_or(|at| at.as_second() >= since.as_second())
+            }
+        }
     }
 
     /// The source is as healthy as the worst of its namespaces.
@@ -148,6 +210,6 @@ impl Follower<'_> {
         }
         let failed = healths.iter().find(|health| matches!(health, Health::Failed(_)));
         let worst = failed.or(healths.iter().find(|health| **health == Health::Starting));
-        self.outlet.set(worst.cloned().unwrap_or(Health::Listening));
+        self.handle.set_health(worst.cloned().unwrap_or(Health::Listening));
     }
 }

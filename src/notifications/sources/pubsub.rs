@@ -5,14 +5,15 @@ use std::time::Duration;
 use futures::future::BoxFuture;
 use serde_json::{Value, json};
 
-use super::Outlet;
 use super::broker::{Broker, Message};
 use super::cloud::{self, Cached, Http};
+use super::error::SourceError;
 use super::google_auth::Auth;
+use crate::notifications::context::Context;
 use crate::notifications::crd;
 use crate::notifications::flags::Service;
 use crate::notifications::formats::google;
-use crate::notifications::plan::{Guards, is_word};
+use crate::notifications::validation::{Guards, SpecError, is_word};
 
 const BATCH: u32 = 10;
 /// The server ends a pull that has nothing to bring well before this.
@@ -27,13 +28,14 @@ pub struct Settings {
 }
 
 impl Settings {
-    pub fn new(spec: &crd::GooglePubSub, guards: Guards) -> Result<Self, String> {
-        let (project, subscription) = (&spec.project_id, &spec.subscription_id);
+    pub fn new(spec: &crd::GooglePubSub, guards: Guards) -> Result<Self, SpecError> {
+        let crd::GooglePubSub { project_id: project, subscription_id: subscription, .. } = spec;
         if !is_word(project, "-.:") {
-            return Err(format!("projectID: {project:?} is not the ID of a project"));
+            return Err(SpecError::invalid("projectID", format!("{project:?} is not the ID of a project")));
         }
         if !is_word(subscription, "-_.~+%") {
-            return Err(format!("subscriptionID: {subscription:?} is not the ID of a subscription"));
+            let cause = format!("{subscription:?} is not the ID of a subscription");
+            return Err(SpecError::invalid("subscriptionID", cause));
         }
         let subscription = subscription.replace('%', "%25").replace('+', "%2B");
         let endpoint = guards.flags.endpoint(Service::Pubsub).unwrap_or("https://pubsub.googleapis.com");
@@ -42,23 +44,24 @@ impl Settings {
     }
 }
 
-pub struct PubSub {
+pub struct PubSub<'c> {
     settings: Settings,
-    outlet: Outlet,
+    context: &'c Context,
     http: Http,
     token: Cached<String>,
 }
 
-impl PubSub {
-    pub fn new(settings: Settings, outlet: Outlet) -> Self {
-        Self { settings, outlet, http: Http::default(), token: Cached::new() }
+impl<'c> PubSub<'c> {
+    pub fn new(settings: Settings, context: &'c Context) -> Self {
+        Self { settings, context, http: Http::default(), token: Cached::new() }
     }
 
-    async fn call(&self, method: &str, input: Value, timeout: Duration) -> Result<Value, String> {
-        let token = self.token.get(Box::pin(self.settings.auth.fetch(self.outlet.context(), &self.http))).await?;
-        let (url, bearer) = (format!("{}:{method}", self.settings.subscription), format!("Bearer {token}"));
+    async fn call(&self, method: &str, input: Value, timeout: Duration) -> Result<Value, SourceError> {
+        let token = self.token.get(Box::pin(self.settings.auth.fetch(self.context, &self.http))).await?;
+        let url = format!("{}:{method}", self.settings.subscription);
+        let bearer = format!("Bearer {token}");
         let headers = [("authorization", bearer.as_str()), ("content-type", "application/json")];
-        let failed = |why| format!("Pub/Sub's {method}: {why}");
+        let failed = |error: SourceError| error.during(format!("Pub/Sub's {method}"));
         let answer = self.http.post(&url, &headers, input.to_string(), timeout).await.map_err(failed)?;
         match answer.status {
             401 | 403 => self.token.forget().await,
@@ -70,8 +73,8 @@ impl PubSub {
     }
 }
 
-impl Broker for PubSub {
-    fn receive(&self, at_once: bool) -> BoxFuture<'_, Result<Vec<Message>, String>> {
+impl Broker for PubSub<'_> {
+    fn receive(&self, at_once: bool) -> BoxFuture<'_, Result<Vec<Message>, SourceError>> {
         Box::pin(async move {
             let input = json!({"maxMessages": BATCH, "returnImmediately": at_once});
             let output = self.call("pull", input, PULL_TIMEOUT).await?;
@@ -79,11 +82,11 @@ impl Broker for PubSub {
         })
     }
 
-    fn acknowledge<'a>(&'a self, receipt: &'a str) -> BoxFuture<'a, Result<(), String>> {
+    fn acknowledge<'a>(&'a self, receipt: &'a str) -> BoxFuture<'a, Result<(), SourceError>> {
         Box::pin(async move { self.call("acknowledge", json!({"ackIds": [receipt]}), cloud::TIMEOUT).await.map(drop) })
     }
 
-    fn extend<'a>(&'a self, receipt: &'a str) -> BoxFuture<'a, Result<(), String>> {
+    fn extend<'a>(&'a self, receipt: &'a str) -> BoxFuture<'a, Result<(), SourceError>> {
         let input = json!({"ackIds": [receipt], "ackDeadlineSeconds": LEASE.as_secs()});
         Box::pin(async move { self.call("modifyAckDeadline", input, cloud::TIMEOUT).await.map(drop) })
     }

@@ -9,9 +9,11 @@ use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use tokio::time::sleep;
 
-use crate::notifications::api::Api;
+use super::error::SourceError;
+use super::secrets;
+use crate::cluster::Api;
 use crate::notifications::crd::{self, SecretKey, ServiceAccount};
-use crate::notifications::plan::Guards;
+use crate::notifications::validation::{Guards, SpecError};
 
 const CHECK_SECRET_EVERY: Duration = Duration::from_secs(30);
 
@@ -27,16 +29,18 @@ pub struct Server {
 }
 
 pub struct Session {
-    pub client: kube::Client,
+    pub api: Api,
     credential: String,
     renew_after: Duration,
 }
 
 impl Remote {
-    pub fn new(url: &str, auth: &crd::KubernetesAuth, guards: Guards) -> Result<Self, String> {
-        let server = || {
-            let url = url.parse().ok().filter(is_https).ok_or("serverURL: must be an https URL")?;
-            Ok::<_, String>(Server { url, roots: crd::given(&auth.ca_bundle).map(certificates).transpose()? })
+    pub fn new(url: &str, auth: &crd::KubernetesAuth, guards: Guards) -> Result<Self, SpecError> {
+        let server = || match url.parse() {
+            Ok(url) if is_https(&url) => {
+                Ok(Server { url, roots: crd::given(&auth.ca_bundle).map(certificates).transpose()? })
+            }
+            _ => Err(SpecError::invalid("serverURL", "must be an https URL")),
         };
         match (&auth.kube_config_ref, &auth.token_ref, &auth.service_account_ref) {
             (Some(file), ..) => Ok(Self::Kubeconfig(guards.secret("auth.kubeConfigRef", &file.secret_ref)?)),
@@ -44,19 +48,22 @@ impl Remote {
             (.., Some(account)) => {
                 Ok(Self::ServiceAccount(server()?, guards.account("auth.serviceAccountRef", account)?))
             }
-            _ => Err("auth: needs kubeConfigRef, tokenRef or serviceAccountRef; leave it out for this cluster".into()),
+            _ => Err(SpecError::invalid(
+                "auth",
+                "needs kubeConfigRef, tokenRef or serviceAccountRef; leave it out for this cluster",
+            )),
         }
     }
 
-    pub async fn connect(&self, api: &Api) -> Result<Session, String> {
+    pub async fn connect(&self, api: &Api) -> Result<Session, SourceError> {
         let (credential, lasts) = match self {
-            Self::Kubeconfig(key) | Self::Token(_, key) => (api.secret(key).await?, Duration::ZERO),
-            Self::ServiceAccount(_, account) => api.token(account, None).await?,
+            Self::Kubeconfig(key) | Self::Token(_, key) => (secrets::read(api, key).await?, Duration::ZERO),
+            Self::ServiceAccount(_, account) => secrets::token(api, account, None).await?,
         };
         let config = match self {
             Self::Kubeconfig(key) => {
-                let config = from_kubeconfig(&credential).await;
-                config.map_err(|why| format!("the kubeconfig in Secret {}/{} {why}", key.namespace, key.name))?
+                let what = format!("the kubeconfig in Secret {}/{}", key.namespace, key.name);
+                from_kubeconfig(&credential).await.map_err(|problem| SourceError::unusable(what, problem))?
             }
             Self::Token(server, _) | Self::ServiceAccount(server, _) => {
                 let mut config = kube::Config::new(server.url.clone());
@@ -66,8 +73,8 @@ impl Remote {
             }
         };
         // kube's errors can quote the key or token that they are about.
-        let client = crate::cluster::client(config).map_err(|_| "the certificates, key or token cannot be used")?;
-        Ok(Session { client, credential, renew_after: lasts * 4 / 5 })
+        let unusable = |_| SourceError::unusable("the certificates, key or token", "cannot be used");
+        Ok(Session { api: Api::from_config(config).map_err(unusable)?, credential, renew_after: lasts * 4 / 5 })
     }
 
     /// Returns once the session's credential has been replaced, or is about to expire.
@@ -75,7 +82,7 @@ impl Remote {
         let (Self::Kubeconfig(key) | Self::Token(_, key)) = self else { return sleep(session.renew_after).await };
         loop {
             sleep(CHECK_SECRET_EVERY).await;
-            if api.secret(key).await.is_ok_and(|now| now != session.credential) {
+            if secrets::read(api, key).await.is_ok_and(|now| now != session.credential) {
                 return;
             }
         }
@@ -86,16 +93,31 @@ fn is_https(url: &http::Uri) -> bool {
     url.scheme_str() == Some("https")
 }
 
-fn certificates(bundle: &str) -> Result<Vec<Vec<u8>>, &'static str> {
+fn certificates(bundle: &str) -> Result<Vec<Vec<u8>>, SpecError> {
     let pem = STANDARD.decode(bundle.split_whitespace().collect::<String>()).unwrap_or_else(|_| bundle.into());
     let all: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(&pem).map(|der| der.map(|der| der.to_vec())).collect();
-    all.ok().filter(|all| !all.is_empty()).ok_or("auth.caBundle: holds no certificate, as PEM or as PEM in base64")
+    match all {
+        Ok(all) if !all.is_empty() => Ok(all),
+        _ => Err(SpecError::invalid("auth.caBundle", "holds no certificate, as PEM or as PEM in base64")),
+    }
+}
+
+/// kube's own errors quote the text, so they are not passed on.
+#[derive(Debug, thiserror::Error)]
+enum KubeconfigError {
+    #[error("cannot be parsed")]
+    Syntax,
+    #[error("has {0}, which is refused: only inline data is allowed")]
+    NotInline(&'static str),
+    #[error("has no usable current-context")]
+    NoContext,
+    #[error("has a server that is not an https URL")]
+    NotHttps,
 }
 
 /// Takes inline data only: kube would run a kubeconfig's commands and read its files, our own token among them.
-/// The parser's errors quote the text, so they are not passed on.
-async fn from_kubeconfig(text: &str) -> Result<kube::Config, String> {
-    let file = Kubeconfig::from_yaml(text).map_err(|_| "cannot be parsed")?;
+async fn from_kubeconfig(text: &str) -> Result<kube::Config, KubeconfigError> {
+    let file = Kubeconfig::from_yaml(text).map_err(|_| KubeconfigError::Syntax)?;
     let users = file.auth_infos.iter().filter_map(|named| named.auth_info.as_ref()).flat_map(|user| {
         [
             ("exec", user.exec.is_some()),
@@ -108,9 +130,9 @@ async fn from_kubeconfig(text: &str) -> Result<kube::Config, String> {
     let clusters = file.clusters.iter().filter_map(|named| named.cluster.as_ref());
     let mut fields = users.chain(clusters.map(|each| ("certificate-authority", each.certificate_authority.is_some())));
     if let Some((field, _)) = fields.find(|(_, present)| *present) {
-        return Err(format!("has {field}, which is refused: only inline data is allowed"));
+        return Err(KubeconfigError::NotInline(field));
     }
     let config = kube::Config::from_custom_kubeconfig(file, &KubeConfigOptions::default()).await;
-    let config = config.map_err(|_| "has no usable current-context")?;
-    if is_https(&config.cluster_url) { Ok(config) } else { Err("has a server that is not an https URL".into()) }
+    let config = config.map_err(|_| KubeconfigError::NoContext)?;
+    if is_https(&config.cluster_url) { Ok(config) } else { Err(KubeconfigError::NotHttps) }
 }

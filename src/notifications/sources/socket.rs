@@ -3,11 +3,12 @@
 use std::time::Duration;
 
 use tokio::io::AsyncReadExt;
-use tokio::net::TcpStream;
 use tokio::time::{Instant, timeout_at};
 
-use super::Outlet;
-use super::listener::{self, Address, Memory};
+use super::handle::SourceHandle;
+use super::listener::{self, Address};
+use super::memory::{self, Memory, Reservation};
+use crate::listener::Connection;
 use crate::notifications::event::{Event, Reading};
 use crate::notifications::formats::lines::{Line, Lines};
 use crate::notifications::formats::payload::PayloadPath;
@@ -17,48 +18,65 @@ use crate::notifications::status::Health;
 
 /// For a line that has begun. Between lines there is no limit: Vault keeps one connection open for good.
 const LINE_TIMEOUT: Duration = Duration::from_secs(30);
+const READ_BYTES: usize = 8 << 10;
+/// What a string in a list costs besides its text.
+const STRING_OVERHEAD: usize = 64;
 
 pub enum Format {
     Vault,
     Json(PayloadPath),
 }
 
-pub async fn run(address: &Address, format: &Format, outlet: &Outlet) {
-    let listener = listener::bind(address, outlet).await;
-    outlet.set(Health::Listening);
-    let memory = Memory::default();
-    let reader = || Reader { format, outlet, dropping: false };
-    listener::accept(listener, outlet, &|stream| Box::pin(reader().read(stream, &memory))).await;
+pub async fn run(address: &Address, format: &Format, handle: &SourceHandle) {
+    let socket = listener::bind(address, handle).await;
+    handle.set_health(Health::Listening);
+    let memory = Memory::new(&handle.context().listener_bytes);
+    let reader = || Reader { format, handle, reservation: memory.reservation() };
+    listener::accept(socket, handle, &|connection| Box::pin(reader().read(connection))).await;
 }
 
 struct Reader<'a> {
     format: &'a Format,
-    outlet: &'a Outlet,
-    dropping: bool,
+    handle: &'a SourceHandle,
+    reservation: Reservation<'a>,
 }
 
 impl Reader<'_> {
-    async fn read(mut self, mut stream: TcpStream, memory: &Memory) {
+    async fn read(mut self, mut connection: Connection) {
         let mut lines = Lines::new(if matches!(self.format, Format::Vault) { 8 << 20 } else { 1 << 20 });
-        let (mut share, mut buffer) = (memory.share(), vec![0; 16 << 10]);
+        let mut buffer = Vec::with_capacity(READ_BYTES);
         let mut deadline = None;
         loop {
+            // Read until the stream ends, or a line takes too long.
+            buffer.clear();
             let read = match deadline {
-                Some(deadline) => timeout_at(deadline, stream.read(&mut buffer)).await,
-                None => Ok(stream.read(&mut buffer).await),
+                Some(deadline) => timeout_at(deadline, connection.read_buf(&mut buffer)).await,
+                None => Ok(connection.read_buf(&mut buffer).await),
             };
-            let Ok(read) = read else { return self.outlet.count("refused") };
-            let Some(bytes) = read.ok().and_then(|count| buffer.get(..count)).filter(|bytes| !bytes.is_empty()) else {
-                break;
-            };
-            for line in lines.feed(bytes) {
-                self.take(line).await;
+            match read {
+                Ok(Ok(1..)) => {}
+                Ok(Ok(0) | Err(_)) => break,
+                Err(_) => return self.refuse("closed a connection whose line did not end within 30 s"),
             }
-            if !share.hold(lines.held()) {
+
+            // Act on one line at a time, so that only one is held while the queue is full.
+            for piece in buffer.split_inclusive(|byte| *byte == b'\n') {
+                for line in lines.feed(piece) {
+                    self.take(line).await;
+                }
+                if !lines.is_mid_line() {
+                    deadline = None;
+                }
+            }
+
+            // The line that has begun gets its memory and its time.
+            if !self.reservation.resize(lines.held()) {
+                self.handle.warn_of_limit(memory::EXHAUSTED);
                 lines.skip();
             }
-            let same_line = deadline.filter(|_| !bytes.contains(&b'\n'));
-            deadline = lines.is_mid_line().then(|| same_line.unwrap_or_else(|| Instant::now() + LINE_TIMEOUT));
+            if lines.is_mid_line() && deadline.is_none() {
+                deadline = Some(Instant::now() + LINE_TIMEOUT);
+            }
             // A sender that never pauses must not keep the controller's one thread to itself.
             tokio::task::yield_now().await;
         }
@@ -68,27 +86,45 @@ impl Reader<'_> {
     }
 
     async fn take(&mut self, line: Line) {
-        let outlet = self.outlet;
-        let Line::Whole(line) = line else { return outlet.count("refused") };
+        let Line::Whole(line) = line else { return self.refuse("skipped a line that is too long") };
         match self.format {
-            // Vault stalls every request while an audit device does not read, so this one never waits for room.
-            Format::Vault => {
-                let Some(event) = outlet.sift(vault::read(&line)) else { return };
-                let full = outlet.served.queue.offer(&[event], Retry::PERSISTENT).is_err();
-                outlet.count(if full { "dropped" } else { "accepted" });
-                if !std::mem::replace(&mut self.dropping, full) && full {
-                    tracing::warn!("{outlet}: dropping events, as the queue is full");
+            Format::Vault => self.offer(vault::read(&line)),
+            Format::Json(path) => {
+                let identifiers = path.identifiers(&line);
+                drop(line);
+                match identifiers {
+                    Ok(identifiers) => self.send(identifiers).await,
+                    Err(_) => self.offer(Reading::Malformed),
                 }
             }
-            Format::Json(path) => match path.identifiers(&line) {
-                Ok(identifiers) if identifiers.len() > CAPACITY => outlet.count("refused"),
-                Ok(identifiers) => {
-                    for event in identifiers.iter().filter_map(|identifier| Event::new("TCPSocket", identifier)) {
-                        outlet.send(event).await;
-                    }
-                }
-                Err(_) => drop(outlet.sift(Reading::Malformed)),
-            },
         }
+    }
+
+    /// Vault stalls every request while an audit device does not read, so this never waits for room.
+    fn offer(&self, reading: Reading) {
+        let Some(event) = self.handle.event_in(reading) else { return };
+        if self.handle.queue().offer(&[event], Retry::PERSISTENT).is_ok() {
+            self.handle.count("accepted");
+        } else {
+            self.handle.count("dropped");
+            self.handle.warn_of_limit("dropping events, as the queue is full");
+        }
+    }
+
+    async fn send(&mut self, identifiers: Vec<String>) {
+        if identifiers.len() > CAPACITY {
+            return self.refuse("skipped a line with more than 1024 identifiers");
+        }
+        if !self.reservation.resize(identifiers.iter().map(|text| text.capacity() + STRING_OVERHEAD).sum()) {
+            return self.refuse(memory::EXHAUSTED);
+        }
+        for event in identifiers.iter().filter_map(|identifier| Event::new("TCPSocket", identifier)) {
+            self.handle.send(event).await;
+        }
+    }
+
+    fn refuse(&self, message: &'static str) {
+        self.handle.count("refused");
+        self.handle.warn_of_limit(message);
     }
 }

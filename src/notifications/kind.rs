@@ -1,6 +1,7 @@
 //! Where the API serves each kind of destination.
 
-use crate::notifications::crd::Kind;
+use super::crd::Kind;
+use crate::cluster::Api;
 
 impl Kind {
     /// The name, the group and version, and the plural.
@@ -25,9 +26,6 @@ impl Kind {
 
     pub(super) fn path(self, namespace: Option<&str>) -> String {
         let [_, version, plural] = self.row();
-        match namespace {
-            Some(namespace) => format!("/apis/{version}/namespaces/{namespace}/{plural}"),
-            None => format!("/apis/{version}/{plural}"),
-        }
+        Api::path(version, plural, namespace)
     }
 }

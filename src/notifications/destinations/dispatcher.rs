@@ -1,0 +1,91 @@
+//! What the deliveries of one Config share: its destinations, its limits, and the ways to report.
+
+use std::collections::HashSet;
+use std::sync::{Arc, Mutex};
+
+use serde_json::Value;
+use tokio::sync::Semaphore;
+
+use super::destination::Destination;
+use super::limiter::Limiter;
+use super::object::Target;
+use crate::clock;
+use crate::cluster::{ApiError, Event};
+use crate::notifications::active::ActiveConfig;
+use crate::notifications::context::Context;
+use crate::notifications::status::Delivered;
+use crate::notifications::util::lock;
+
+/// API calls in flight for one Config's objects.
+const CALLS: usize = 4;
+const MAX_WARNED: usize = 1024;
+
+pub struct Dispatcher {
+    pub config: Arc<ActiveConfig>,
+    pub destinations: Vec<Destination>,
+    pub calls: Semaphore,
+    pub limiter: Limiter,
+    /// The objects that have had a warning which is given only once, with its reason.
+    warned: Mutex<HashSet<(Target, &'static str)>>,
+}
+
+impl Dispatcher {
+    pub fn new(config: Arc<ActiveConfig>, destinations: Vec<Destination>) -> Self {
+        let limiter = Limiter::new(config.context.flags.writes_per_minute);
+        Self { config, destinations, calls: Semaphore::new(CALLS), limiter, warned: Mutex::default() }
+    }
+
+    pub fn context(&self) -> &Context {
+        &self.config.context
+    }
+
+    pub async fn get(&self, path: &str) -> Result<Value, ApiError> {
+        let _call = self.calls.acquire().await;
+        self.context().api().get(path).await
+    }
+
+    /// Says in the log and in the Config's status why a delivery went wrong, at one object or at none.
+    pub fn report(&self, target: Option<&Target>, reason: &'static str, message: &str) {
+        match target {
+            Some(target) => self.log(target, reason, message),
+            None => self.config.warn(reason, message),
+        }
+        self.config.report.update(|state| state.delivered = Some(Delivered::No { reason, message: message.into() }));
+    }
+
+    /// Tells an object's owner of a lasting problem, in the log and in an event, unless that has been done.
+    pub fn warn_once(&self, target: &Target, reason: &'static str, message: &str) {
+        let mut warned = lock(&self.warned);
+        if warned.len() == MAX_WARNED {
+            warned.clear();
+        }
+        if warned.insert((target.clone(), reason)) {
+            self.log(target, reason, message);
+            self.post_warning(target, reason, message);
+        }
+    }
+
+    /// Queues a Warning event on the object.
+    pub fn post_warning(&self, target: &Target, reason: &'static str, message: &str) {
+        let host = &self.context().host;
+        if host.dry_run || !host.gate.api.may_write() {
+            return;
+        }
+        host.gate.events.post(Event {
+            api_version: target.kind.api_version().into(),
+            kind: target.kind.name().into(),
+            namespace: target.namespace.as_str().into(),
+            name: target.name.as_str().into(),
+            uid: target.uid.as_str().into(),
+            reason,
+            warning: true,
+            message: format!("Config {}: {message}", self.config.name),
+            at: clock::now(),
+            once: false,
+        });
+    }
+
+    fn log(&self, Target { kind, namespace, name, .. }: &Target, reason: &str, message: &str) {
+        tracing::warn!(namespace, kind = kind.name(), name, reason, "Config {}: {message}", self.config.name);
+    }
+}

@@ -1,0 +1,180 @@
+//! What one event does to one object: wait for its turn, write, and wait for the result.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use http::Method;
+use jiff::Timestamp;
+use serde_json::{Value, json};
+use tokio::time::{Instant, sleep};
+
+use super::destination::Destination;
+use super::dispatcher::Dispatcher;
+use super::object::{Target, is_terminating};
+use super::template::Variables;
+use super::update::Write;
+use super::wait::{Until, Verdict};
+use crate::cluster::ApiError;
+use crate::host::{Admission, Permit, Request};
+use crate::model::{SourceId, SourceKind};
+use crate::notifications::crd::Kind;
+use crate::notifications::event::Event;
+
+/// How often the engine is asked about a Deployment that its watch has not brought yet, and how far apart.
+const ADMISSION_TRIES: usize = 10;
+const ADMISSION_INTERVAL: Duration = Duration::from_millis(500);
+
+#[derive(Clone)]
+pub struct Step<'a> {
+    pub dispatcher: &'a Dispatcher,
+    pub destination: &'a Destination,
+    /// The destination's place in the Config.
+    pub index: usize,
+    pub target: Arc<Target>,
+    /// If not, an earlier delivery wrote it, and only the wait is left.
+    pub needs_write: bool,
+    /// The setting under which the operator will ignore our annotation, if it has one.
+    pub ignored_under: Option<&'static str>,
+    /// Later objects have been let go ahead of this one, so it may have changed since it was listed.
+    pub deferred: bool,
+}
+
+/// What may be done with a step, now that its turn has come.
+pub enum Turn {
+    /// A Deployment needs the engine's permit.
+    Write(Option<Permit>),
+    WaitOnly,
+    DryRun,
+    Skip,
+    /// The Deployment exists, but the engine does not know it, and so cannot say when it may be reloaded.
+    NotWatched,
+}
+
+/// Why what was waited for will not come.
+#[derive(Debug, thiserror::Error)]
+pub enum WaitError {
+    #[error("{0}")]
+    Rollout(String),
+    #[error("{0}")]
+    GaveUp(String),
+}
+
+impl Step<'_> {
+    /// Waits for the object's rate limit and, for a Deployment, for the engine's gates.
+    pub async fn turn(&self, event: &Event) -> Turn {
+        if !self.needs_write {
+            return Turn::WaitOnly;
+        }
+        let delay = self.dispatcher.limiter.delay(&self.target);
+        if !delay.is_zero() {
+            sleep(delay).await;
+        }
+        // In a dry run, the engine itself logs and counts the reloads that it would admit.
+        let is_deployment = self.target.kind == Kind::Deployment;
+        let reloads = is_deployment && self.destination.update.rolls_pods();
+        if self.dispatcher.context().host.dry_run && !reloads {
+            return Turn::DryRun;
+        }
+        if is_deployment { self.admission(event).await } else { Turn::Write(None) }
+    }
+
+    async fn admission(&self, event: &Event) -> Turn {
+        for _ in 0..ADMISSION_TRIES {
+            match self.dispatcher.context().host.gate.enter(self.request(event)).await {
+                Admission::Go(permit) => return Turn::Write(Some(permit)),
+                Admission::DryRun => return Turn::DryRun,
+                Admission::Covered => return Turn::Skip,
+                Admission::Gone => {}
+            }
+            // Our list can be ahead of the engine's watch, so only the API server can say that it is gone. The call
+            // is boxed, or each of thousands of waiting steps would have room for it.
+            match Box::pin(self.dispatcher.get(&self.target.path())).await {
+                Err(error) if error.is_not_found() => return Turn::Skip,
+                Ok(now) if is_terminating(&now) => return Turn::Skip,
+                _ => sleep(ADMISSION_INTERVAL).await,
+            }
+        }
+        Turn::NotWatched
+    }
+
+    fn request(&self, event: &Event) -> Request {
+        let source = match &event.object {
+            Some(object) if object.in_own_cluster && self.destination.update.rolls_pods() => {
+                let kind = if object.is_secret { SourceKind::Secret } else { SourceKind::ConfigMap };
+                Some(SourceId::new(kind, &*event.identifier))
+            }
+            _ => None,
+        };
+        let cause = format!("a notification from {} (Config {})", event.trigger_source, self.dispatcher.config.name);
+        Request { namespace: self.target.namespace.clone(), deployment: self.target.name.clone(), source, cause }
+    }
+
+    /// Makes the write and returns its answer, or `None` if the object is gone or no longer concerned.
+    pub async fn write(&self, event: &Event) -> Result<Option<Value>, ApiError> {
+        let Self { dispatcher, destination, target, .. } = self;
+        let path = target.path();
+        if self.deferred && !self.is_still_concerned(event).await? {
+            return Ok(None);
+        }
+        let variables = Variables {
+            event,
+            identifier: &event.identifier,
+            object_name: &target.name,
+            object_namespace: &target.namespace,
+        };
+        let api = dispatcher.context().api();
+        let _call = dispatcher.calls.acquire().await;
+        let reply = match destination.update.write(target.kind, variables) {
+            Write::Patch(patch) => api.merge_patch(&path, &patch).await,
+            Write::PatchStatus(patch) => match api.merge_patch(&format!("{path}/status"), &patch).await {
+                // A kind without the subresource answers just as an object that is gone does.
+                Err(error) if error.is_not_found() && api.read(&path).await.is_ok() => return Err(error),
+                reply => reply,
+            },
+            Write::Delete => {
+                let options = json!({"propagationPolicy": "Background", "preconditions": {"uid": target.uid}});
+                match api.write(Method::DELETE, &path, &options).await {
+                    // Another object has taken the name.
+                    Err(error) if error.code() == Some(409) => return Ok(None),
+                    reply => reply,
+                }
+            }
+        };
+        match reply {
+            Err(error) if error.is_not_found() => Ok(None),
+            reply => reply?.json().map(Some),
+        }
+    }
+
+    async fn is_still_concerned(&self, event: &Event) -> Result<bool, ApiError> {
+        let now = match self.dispatcher.get(&self.target.path()).await {
+            Err(error) if error.is_not_found() => return Ok(false),
+            now => now?,
+        };
+        Ok(now["metadata"]["uid"] == self.target.uid
+            && self.destination.selects(&now)
+            && self.destination.matcher.subject(&now).matches(event))
+    }
+
+    /// Waits until the object is as wanted, or gone. `written` is what this delivery's write returned, if it made one.
+    pub async fn wait(&self, until: &Until, written: Option<&Value>) -> Result<(), WaitError> {
+        let began = Instant::now();
+        let path = self.target.path();
+        let mut object = match written {
+            Some(written) => Ok(written.clone()),
+            None => self.dispatcher.get(&path).await,
+        };
+        for reads in 0.. {
+            match object.map(|object| until.judge(&object, written, Timestamp::now())) {
+                Ok(Verdict::Met) => return Ok(()),
+                Ok(Verdict::Failed(why)) => return Err(WaitError::Rollout(why.into())),
+                Err(error) if error.is_not_found() => return Ok(()),
+                Ok(Verdict::NotYet) | Err(_) => {}
+            }
+            let Some(pause) = until.pause(reads, began.elapsed()) else { break };
+            sleep(pause).await;
+            object = self.dispatcher.get(&path).await;
+        }
+        Err(WaitError::GaveUp(until.gave_up()))
+    }
+}
