@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use super::annotation::Annotation;
-use super::source::SourceKind;
+use super::source_kind::SourceKind;
 
 /// What separates the entries of a list.
 pub(super) const SEPARATORS: [char; 3] = [',', '\n', '\r'];
