@@ -7,6 +7,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::cluster::{Api, Events};
 use crate::config::Scope;
+use crate::engine::Progress;
 use crate::model::SourceId;
 
 /// A module's view of the running controller.
@@ -85,6 +86,13 @@ pub struct Gate {
 /// What a module sends to the event loop.
 pub(crate) enum Message {
     Admit(Request, oneshot::Sender<Admission>),
+    #[allow(dead_code, reason = "only the notifications module, which is optional, waits")]
+    AwaitRollout {
+        namespace: String,
+        deployment: String,
+        generation: i64,
+        answer: oneshot::Sender<Progress>,
+    },
     /// The module no longer waits for the answer.
     Withdraw,
 }
@@ -93,6 +101,18 @@ impl Gate {
     /// Resolves once the Deployment's gates are open, which may take hours. Dropping it withdraws the request.
     pub async fn enter(&self, request: Request) -> Admission {
         self.ask(|answer| Message::Admit(request, answer)).await.unwrap_or(Admission::Gone)
+    }
+
+    /// Resolves once the rollout that gave the Deployment this generation has ended, or `--rollout-timeout` is over.
+    #[cfg(feature = "notifications")]
+    pub(crate) async fn rollout(&self, namespace: &str, deployment: &str, generation: i64) -> Progress {
+        let message = |answer| Message::AwaitRollout {
+            namespace: namespace.into(),
+            deployment: deployment.into(),
+            generation,
+            answer,
+        };
+        self.ask(message).await.unwrap_or(Progress::Gone)
     }
 
     /// The event loop's answer, or `None` if it will give none.

@@ -11,10 +11,10 @@ use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 use tracing::info;
 
-use super::admissions::Admissions;
 use super::calls::Caller;
 use super::leader::Role;
 use super::report::Reporter;
+use super::waiters::Waiters;
 use crate::clock;
 use crate::cluster::{Informers, describe_watch};
 use crate::engine::{self, Command, Engine, Feed, Input};
@@ -41,7 +41,7 @@ pub(super) struct EventLoop {
     pub metrics: Arc<Metrics>,
     pub informers: Informers,
     pub caller: Caller,
-    pub admissions: Admissions,
+    pub waiters: Waiters,
     pub reporter: Reporter,
     pub ledger: Arc<Ledger>,
     pub inputs: mpsc::Sender<Input>,
@@ -56,13 +56,14 @@ impl EventLoop {
         }
         let (mut batch, mut ready, mut stopping) = (Vec::new(), false, false);
         while !self.engine.has_stopped() {
-            let pause = self.engine.next_wake().map_or(LONGEST_SLEEP, |at| (at - clock::now()).min(LONGEST_SLEEP));
+            let wake = self.engine.next_wake().into_iter().chain(self.waiters.next_wake()).min();
+            let pause = wake.map_or(LONGEST_SLEEP, |at| (at - clock::now()).min(LONGEST_SLEEP));
             let (mut probe, limit) = (None, channels.inputs.max_capacity());
             tokio::select! {
                 _ = channels.inputs.recv_many(&mut batch, limit) => {}
                 Some(asked) = channels.probes.recv() => probe = Some(asked),
                 Some((id, message)) = channels.messages.recv(), if self.engine.is_acting() => {
-                    batch.extend(self.admissions.receive(id, message));
+                    batch.extend(self.waiters.receive(id, message, clock::now()));
                 }
                 Ok(()) = channels.role.changed() => {}
                 () = channels.shutdown.cancelled(), if !stopping => {
@@ -97,16 +98,17 @@ impl EventLoop {
         for command in self.engine.poll(now) {
             match command {
                 Command::Call(ticket, call) => {
-                    let module = self.admissions.admitted_by(&call);
+                    let module = self.waiters.admitted_by(&call);
                     self.caller.start(ticket, call, module);
                 }
                 Command::Store(shard) => self.store(shard),
                 Command::Relist(feed) => self.start_feed(feed),
-                Command::Refuse(id, refusal) => self.admissions.refuse(id, refusal),
+                Command::Refuse(id, refusal) => self.waiters.refuse(id, refusal),
                 Command::Notify(notice) => self.reporter.report(notice, now),
                 Command::Count(count) => self.metrics.count(count, &self.settings),
             }
         }
+        self.waiters.check_rollouts(&self.engine);
         self.reporter.events.set_busy(self.engine.is_calling());
         if had_input {
             self.metrics.pass(began.elapsed());

@@ -1,10 +1,10 @@
 //! Puts the controller together, and ends it in order.
 
-mod admissions;
 mod calls;
 mod event_loop;
 mod leader;
 mod report;
+mod waiters;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,11 +15,11 @@ use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
 
-use self::admissions::Admissions;
 use self::calls::Caller;
 use self::event_loop::{Channels, EventLoop};
 use self::leader::Role;
 use self::report::Reporter;
+use self::waiters::Waiters;
 use crate::cluster::{Api, ConnectError, Election, Informers};
 use crate::config::{Address, Config, process_environment};
 use crate::engine::Engine;
@@ -112,7 +112,7 @@ pub async fn run(config: Config, module: Option<Module>, shutdown: CancellationT
         engine: Engine::new(settings.clone()),
         informers: Informers::new(api.clone(), settings.clone(), metrics.clone(), input.clone()),
         caller: Caller::new(writer, settings.clone(), webhook, input.clone()),
-        admissions: Admissions::new(settings.clone()),
+        waiters: Waiters::new(settings.clone()),
         reporter,
         ledger: ledger.clone(),
         inputs: input.clone(),
@@ -134,8 +134,8 @@ pub async fn run(config: Config, module: Option<Module>, shutdown: CancellationT
     }
 
     // The module stops writing before the Lease goes, and what is merely told can follow after.
-    let EventLoop { reporter, admissions, .. } = event_loop;
-    drop(admissions);
+    let EventLoop { reporter, waiters, .. } = event_loop;
+    drop(waiters);
     if let Some(module) = module {
         timeout(MESSAGES_PATIENCE, module).await.ok();
     }

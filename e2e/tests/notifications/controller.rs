@@ -157,3 +157,18 @@ fn the_examples_in_the_manual_fit_the_schema() {
         s.api.send(e2e::http::Request::new("POST", &target).with_json(&config)).unwrap();
     }
 }
+
+#[test]
+fn a_stuck_rollout_is_given_up_at_the_timeout_and_is_not_polled() {
+    let s = Scene::alone();
+    s.add([secret("db"), user("a", "db"), user("b", "db")]);
+    s.launch(&["--rollout-timeout=3s"]).start();
+    let (config, port) = s.hook(&[s.all("Deployment")]);
+    s.set(SECRET, "db", "key", CRASH);
+    assert_eq!(notify(port, "db"), 204);
+    s.wait_condition(&config, "Delivered", "False", "its rollout did not finish within 3s");
+    s.wait_event("a", "WaitFailed", "left as they were: 1");
+    s.assert_rollouts(&[("a", 1), ("b", 0)]);
+    let reads = s.calls().into_iter().filter(|call| call.verb == "get" && call.resource == "deployments");
+    assert!(reads.count() <= 1, "the engine may read the generation once");
+}

@@ -12,7 +12,7 @@ use serde_json::Value;
 use super::delivery::Delivery;
 use super::destination::Destination;
 use super::dispatcher::Dispatcher;
-use super::object::{Target, is_terminating, labels};
+use super::object::{Target, generation, is_terminating, labels};
 use super::step::Step;
 use super::template::Variables;
 use super::update::Update;
@@ -174,6 +174,7 @@ impl<'a> Listing<'a> {
                     destination,
                     index,
                     target: target.clone(),
+                    generation: generation(object),
                     needs_write,
                     ignored_under,
                     deferred: false,

@@ -10,11 +10,12 @@ use tokio::time::{Instant, sleep};
 
 use super::destination::Destination;
 use super::dispatcher::Dispatcher;
-use super::object::{Target, is_terminating};
+use super::object::{Target, generation, is_terminating};
 use super::template::Variables;
 use super::update::Write;
 use super::wait::{Until, Verdict};
 use crate::cluster::ApiError;
+use crate::engine::Progress;
 use crate::host::{Admission, Permit, Request};
 use crate::model::{SourceId, SourceKind};
 use crate::notifications::crd::Kind;
@@ -31,6 +32,8 @@ pub struct Step<'a> {
     /// The destination's place in the Config.
     pub index: usize,
     pub target: Arc<Target>,
+    /// As it was listed.
+    pub generation: i64,
     /// If not, an earlier delivery wrote it, and only the wait is left.
     pub needs_write: bool,
     /// The setting under which the operator will ignore our annotation, if it has one.
@@ -53,10 +56,10 @@ pub enum Turn {
 /// Why what was waited for will not come.
 #[derive(Debug, thiserror::Error)]
 pub enum WaitError {
-    #[error("{0}")]
+    #[error("its rollout {0}")]
     Rollout(String),
     #[error("{0}")]
-    GaveUp(String),
+    Condition(String),
 }
 
 impl Step<'_> {
@@ -158,6 +161,26 @@ impl Step<'_> {
 
     /// Waits until the object is as wanted, or gone. `written` is what this delivery's write returned, if it made one.
     pub async fn wait(&self, until: &Until, written: Option<&Value>) -> Result<(), WaitError> {
+        match until {
+            Until::RolledOut => self.await_rollout(written.map_or(self.generation, generation)).await,
+            Until::Condition(_) => self.poll_condition(until, written).await,
+        }
+    }
+
+    async fn await_rollout(&self, generation: i64) -> Result<(), WaitError> {
+        let Target { namespace, name, .. } = &*self.target;
+        match self.dispatcher.context().host.gate.rollout(namespace, name, generation).await {
+            // A Deployment's own status has only this one way to fail.
+            Progress::Failed(how) if how == "failed" => {
+                Err(WaitError::Rollout("failed with ProgressDeadlineExceeded".into()))
+            }
+            Progress::Failed(how) => Err(WaitError::Rollout(how)),
+            Progress::Running | Progress::Completed | Progress::Gone => Ok(()),
+        }
+    }
+
+    /// The engine watches neither conditions nor most of these kinds, so the object is read as the strategy says.
+    async fn poll_condition(&self, until: &Until, written: Option<&Value>) -> Result<(), WaitError> {
         let began = Instant::now();
         let path = self.target.path();
         let mut object = match written {
@@ -167,14 +190,13 @@ impl Step<'_> {
         for reads in 0.. {
             match object.map(|object| until.judge(&object, written, Timestamp::now())) {
                 Ok(Verdict::Met) => return Ok(()),
-                Ok(Verdict::Failed(why)) => return Err(WaitError::Rollout(why.into())),
                 Err(error) if error.is_not_found() => return Ok(()),
-                Ok(Verdict::NotYet) | Err(_) => {}
+                _ => {}
             }
             let Some(pause) = until.pause(reads, began.elapsed()) else { break };
             sleep(pause).await;
             object = self.dispatcher.get(&path).await;
         }
-        Err(WaitError::GaveUp(until.gave_up()))
+        Err(WaitError::Condition(until.gave_up()))
     }
 }

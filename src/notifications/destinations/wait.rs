@@ -21,6 +21,7 @@ pub struct Wait {
 }
 
 pub enum Until {
+    /// In the controller the engine decides this. The methods here serve a program that reads the Deployment itself.
     RolledOut,
     Condition(Box<Condition>),
 }
