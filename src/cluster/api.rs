@@ -17,6 +17,7 @@ use tokio::time::timeout;
 use super::connect::{self, ConnectError, WatchConnections};
 use super::error::{ApiError, Refusal, Status};
 use super::guard::LeaseGuard;
+use super::router::Router;
 use crate::config::Config;
 use crate::model::{Family, Kind, Time};
 use crate::observe::Metrics;
@@ -65,6 +66,7 @@ pub struct Api {
 
 /// What the watches of one server share.
 pub(super) struct Watches {
+    pub router: Router,
     pub connections: WatchConnections,
     pub version_checks: Semaphore,
     /// Fires when a call succeeds after one that got no answer.
@@ -100,6 +102,7 @@ impl Api {
         let host = kube.cluster_url.authority().map_or("", |authority| authority.as_str()).into();
         let (client, connections) = connect::build(kube)?;
         let watches = Arc::new(Watches {
+            router: Router::new(),
             connections,
             version_checks: Semaphore::new(CONCURRENT_VERSION_CHECKS),
             answered_again: Notify::new(),

@@ -11,7 +11,7 @@ use tokio::task::JoinHandle;
 use tokio::time::{sleep, timeout};
 use tracing::{debug, warn};
 
-use super::Api;
+use super::api::Api;
 use crate::model::Time;
 use crate::model::digest::fingerprint;
 use crate::observe::Metrics;

@@ -6,9 +6,9 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ListMeta;
 use kube::client::Body;
 use serde::Deserialize;
 
-use super::api::{CALL_TIMEOUT, date};
+use super::api::{Api, CALL_TIMEOUT, date};
+use super::error::ApiError;
 use super::frames::Frames;
-use super::{Api, ApiError};
 use crate::model::Time;
 
 /// We never hold a page, but the API server does.

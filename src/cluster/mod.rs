@@ -13,20 +13,19 @@ mod lease;
 mod list;
 mod pods;
 mod resources;
+mod router;
 mod watch;
 
 pub use api::{Api, Reply};
 pub(crate) use calls::{perform, read_workload};
 pub use connect::ConnectError;
-pub(crate) use connect::select_context;
+#[cfg(feature = "notifications")]
+pub(crate) use connect::{config_for_server, select_context};
 pub use error::ApiError;
 pub(crate) use events::{Event, Events};
 pub(crate) use informer::Informers;
 pub(crate) use lease::Election;
 pub use list::{List, Query};
 pub(crate) use resources::{LEDGER_TYPE, describe_watch};
-pub(crate) use watch::{Step, Watch, WatchError};
-
-pub(crate) fn client(config: kube::Config) -> Result<kube::Client, ConnectError> {
-    Ok(Api::from_config(config)?.client().clone())
-}
+#[cfg(feature = "notifications")]
+pub(crate) use watch::{Step, Watch};

@@ -15,7 +15,7 @@ use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::io::{AsyncWriteExt, copy, sink};
 use tokio::time::timeout;
 
-use super::Connection;
+use super::connection::Connection;
 
 /// How long a request's headers may take. Whoever reads a body gives it as long again.
 pub(crate) const READ_TIMEOUT: Duration = Duration::from_secs(10);

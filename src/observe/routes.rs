@@ -11,7 +11,7 @@ use hyper::body::Incoming;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::timeout;
 
-use super::Metrics;
+use super::metrics::Metrics;
 use crate::config::Address;
 use crate::listener::{self, Connection, READ_TIMEOUT};
 

@@ -81,6 +81,14 @@ pub(crate) fn select_context(file: &Kubeconfig, name: Option<&str>) -> Result<ku
     Ok(config)
 }
 
+/// The settings for a server that no kubeconfig describes. The environment's proxy applies to it all the same.
+#[cfg(feature = "notifications")]
+pub(crate) fn config_for_server(server: Uri) -> Result<kube::Config, ConnectError> {
+    let mut config = kube::Config::new(server);
+    config.proxy_url = proxy::choose(None, &config.cluster_url, &process_environment)?;
+    Ok(config)
+}
+
 /// To kubectl an empty field is an absent one.
 fn given(field: &Option<String>) -> Option<&str> {
     field.as_deref().filter(|text| !text.is_empty())

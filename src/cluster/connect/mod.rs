@@ -10,4 +10,5 @@ mod proxy;
 pub(super) use client::{WatchConnection, WatchConnections, build};
 pub use error::ConnectError;
 pub(super) use kubeconfig::find;
-pub(crate) use kubeconfig::select_context;
+#[cfg(feature = "notifications")]
+pub(crate) use kubeconfig::{config_for_server, select_context};

@@ -7,10 +7,10 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use bytes::Bytes;
+use futures::future::BoxFuture;
 use futures::{StreamExt, stream};
+use http::Request;
 use http::header::ACCEPT;
-use http::{Request, Response, Uri};
-use http_body_util::combinators::UnsyncBoxBody;
 use http_body_util::{BodyExt, StreamBody};
 use hyper::body::Frame;
 use kube::client::Body;
@@ -24,6 +24,7 @@ use crate::cluster::connect::WatchConnection;
 use crate::cluster::error::{ApiError, Status};
 use crate::cluster::frames::Frames;
 use crate::cluster::list::{PageSize, Query, current_version};
+use crate::cluster::router::{Answer, Failed, Handler};
 
 /// The server ends a watch after this long. So a connection that is silent for a little longer is dead.
 pub(super) const WATCH_TIMEOUT: Duration = Duration::from_secs(35);
@@ -35,13 +36,6 @@ const BETWEEN_WATCHES: Duration = Duration::from_millis(500);
 
 /// Takes the JSON of each object that a stub will stand for.
 pub(super) type Reduce = Box<dyn Fn(&[u8]) + Send + Sync>;
-
-/// What the watcher is told of a failure. The cause waits in the layer, since the watcher would wrap or swallow it.
-#[derive(Debug, thiserror::Error)]
-#[error("the request failed")]
-struct Failed;
-
-type Stubs = UnsyncBoxBody<Bytes, Failed>;
 
 /// Whether the server's history is still the one that our resourceVersion belongs to.
 ///
@@ -76,7 +70,7 @@ struct State {
 
 pub(super) struct Layer {
     pub api: Api,
-    pub path: String,
+    path: String,
     pub query: Query,
     connection: WatchConnection,
     reduce: Reduce,
@@ -95,11 +89,6 @@ impl Layer {
         Arc::new(Self { api, path, query, connection, reduce, state: Mutex::new(state) })
     }
 
-    /// A client for one watcher.
-    pub fn client(self: Arc<Self>) -> kube::Client {
-        kube::Client::new(tower::service_fn(move |request| self.clone().serve(request)), "")
-    }
-
     /// The cause of the watcher's latest error, if it lay here.
     pub fn take_failure(&self) -> Option<ApiError> {
         self.state().failure.take()
@@ -114,19 +103,8 @@ impl Layer {
         Failed
     }
 
-    async fn serve(self: Arc<Self>, request: Request<Body>) -> Result<Response<Stubs>, Failed> {
-        let uri = request.into_parts().0.uri;
-        // Our lists are consistent, so only a watch names a version.
-        let mut parameters = form_urlencoded::parse(uri.query().unwrap_or_default().as_bytes());
-        let stubs = match parameters.find(|(name, _)| name == "resourceVersion") {
-            Some((_, version)) => self.clone().watch(&uri, version.into_owned()).await,
-            None => self.list_page(&uri).await,
-        };
-        stubs.map(Response::new).map_err(|cause| self.fail(cause))
-    }
-
-    async fn list_page(&self, uri: &Uri) -> Result<Stubs, ApiError> {
-        let uri = format!("{uri}&limit={}", self.state().page_size.next_limit());
+    async fn list_page(&self, query: &str) -> Result<Answer, ApiError> {
+        let uri = format!("{}?{query}&limit={}", self.path, self.state().page_size.next_limit());
         let request = Request::get(uri).header(ACCEPT, self.query.list_type()).body(Body::empty())?;
         let mut frames = Frames::of_list(self.api.open(request).await?.into_body(), CALL_TIMEOUT);
         while frames.advance().await? {
@@ -138,7 +116,7 @@ impl Layer {
         Ok(http_body_util::Full::new(page).map_err(|never| match never {}).boxed_unsync())
     }
 
-    async fn watch(self: Arc<Self>, uri: &Uri, version: String) -> Result<Stubs, ApiError> {
+    async fn watch(self: Arc<Self>, query: &str, version: String) -> Result<Answer, ApiError> {
         let not_before = self.state().next_watch;
         sleep_until(not_before).await;
         self.state().next_watch = Instant::now() + BETWEEN_WATCHES;
@@ -147,7 +125,7 @@ impl Layer {
         // Until this watch has run for its full time, whatever ends it casts doubt.
         self.state().continuity = Continuity::Doubtful;
         let due = Instant::now() + WATCH_TIMEOUT;
-        let request = Request::get(uri).header(ACCEPT, self.query.watch_type());
+        let request = Request::get(format!("{}?{query}", self.path)).header(ACCEPT, self.query.watch_type());
         let request = request.extension(self.connection.clone()).body(Body::empty())?;
         let frames = Frames::of_watch(self.api.open(request).await?.into_body(), WATCH_PATIENCE);
 
@@ -178,6 +156,21 @@ impl Layer {
                 Err(error)
             }
         }
+    }
+}
+
+impl Handler for Layer {
+    fn get(self: Arc<Self>, query: String) -> BoxFuture<'static, Result<Answer, Failed>> {
+        // Our lists are consistent, so only a watch names a version.
+        let version = form_urlencoded::parse(query.as_bytes()).find(|(name, _)| name == "resourceVersion");
+        let version = version.map(|(_, version)| version.into_owned());
+        Box::pin(async move {
+            let answer = match version {
+                Some(version) => self.clone().watch(&query, version).await,
+                None => self.list_page(&query).await,
+            };
+            answer.map_err(|cause| self.fail(cause))
+        })
     }
 }
 

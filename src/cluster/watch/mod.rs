@@ -19,6 +19,7 @@ use self::stub::{Meaning, Stub};
 use super::api::Api;
 use super::error::ApiError;
 use super::list::Query;
+use super::router::Route;
 use crate::retry::Backoff;
 
 /// How often a collection is listed if it may not be watched.
@@ -83,20 +84,6 @@ impl<T: Send + 'static> Watch<T> {
         }
     }
 
-    /// As [`next_step`](Self::next_step), but only the steps that kube-runtime has an event for.
-    pub async fn next(&mut self) -> Result<Event<T>, WatchError> {
-        loop {
-            return Ok(match self.next_step().await? {
-                Step::ListStarted => Event::Init,
-                Step::Listed(object) => Event::InitApply(object),
-                Step::ListEnded => Event::InitDone,
-                Step::Added(object) | Step::Modified(object) => Event::Apply(object),
-                Step::Deleted(object) => Event::Delete(object),
-                Step::Watching | Step::UpToDate => continue,
-            });
-        }
-    }
-
     /// Whether it has failed too often in a row for that to be a passing fault.
     pub fn keeps_failing(&self) -> bool {
         self.stubs.failures >= FAILURES_BELIEVED
@@ -125,6 +112,7 @@ enum Pause {
 /// The watcher's stream, and the rules for when it tries again or starts over.
 struct Stubs {
     layer: Arc<Layer>,
+    route: Route,
     watcher: BoxStream<'static, watcher::Result<Event<Stub>>>,
     listed_at: Instant,
     pause: Pause,
@@ -136,9 +124,11 @@ struct Stubs {
 
 impl Stubs {
     fn new(layer: Arc<Layer>) -> Self {
+        let route = layer.api.watches.router.add(layer.clone());
         Self {
-            watcher: start_watcher(&layer),
+            watcher: start_watcher(&route, &layer.query),
             layer,
+            route,
             listed_at: Instant::now(),
             pause: Pause::None,
             backoff: Backoff::up_to(LONGEST_AFTER_REFUSAL),
@@ -215,7 +205,7 @@ impl Stubs {
     }
 
     fn list_again_after(&mut self, interval: Duration) {
-        self.watcher = start_watcher(&self.layer);
+        self.watcher = start_watcher(&self.route, &self.layer.query);
         self.pause = Pause::Until(self.listed_at + interval);
     }
 
@@ -227,15 +217,15 @@ impl Stubs {
     }
 }
 
-fn start_watcher(layer: &Arc<Layer>) -> BoxStream<'static, watcher::Result<Event<Stub>>> {
+fn start_watcher(route: &Route, query: &Query) -> BoxStream<'static, watcher::Result<Event<Stub>>> {
     let selector = |text: &String| (!text.is_empty()).then(|| text.clone());
     let config = watcher::Config {
-        label_selector: selector(&layer.query.labels),
-        field_selector: selector(&layer.query.fields),
+        label_selector: selector(&query.labels),
+        field_selector: selector(&query.fields),
         timeout: WATCH_TIMEOUT.as_secs().try_into().ok(),
         // The layer sizes each page.
         page_size: None,
         ..watcher::Config::default()
     };
-    watcher::watcher(kube::Api::all_with(layer.clone().client(), &layer.path), config).boxed()
+    watcher::watcher(kube::Api::all_with(route.client.clone(), &route.path), config).boxed()
 }

@@ -35,7 +35,7 @@ impl Stub {
     }
 }
 
-/// A stub's "type" is the path of its collection, from which alone the watcher's requests are made.
+/// A stub's "type" is the path of its watcher's route.
 impl Resource for Stub {
     type DynamicType = String;
     type Scope = DynamicResourceScope;

@@ -4,14 +4,14 @@ use std::time::Duration;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use kube::config::{KubeConfigOptions, Kubeconfig};
+use kube::config::Kubeconfig;
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use tokio::time::sleep;
 
 use super::error::SourceError;
 use super::secrets;
-use crate::cluster::Api;
+use crate::cluster::{self, Api};
 use crate::notifications::crd::{self, SecretKey, ServiceAccount};
 use crate::notifications::validation::{Guards, SpecError};
 
@@ -63,10 +63,12 @@ impl Remote {
         let config = match self {
             Self::Kubeconfig(key) => {
                 let what = format!("the kubeconfig in Secret {}/{}", key.namespace, key.name);
-                from_kubeconfig(&credential).await.map_err(|problem| SourceError::unusable(what, problem))?
+                from_kubeconfig(&credential).map_err(|problem| SourceError::unusable(what, problem))?
             }
             Self::Token(server, _) | Self::ServiceAccount(server, _) => {
-                let mut config = kube::Config::new(server.url.clone());
+                let config = cluster::config_for_server(server.url.clone());
+                let mut config =
+                    config.map_err(|_| SourceError::unusable("HTTPS_PROXY", "is not the URL of a proxy"))?;
                 config.root_cert = server.roots.clone();
                 config.auth_info.token = Some(credential.clone().into());
                 config
@@ -116,7 +118,7 @@ enum KubeconfigError {
 }
 
 /// Takes inline data only: kube would run a kubeconfig's commands and read its files, our own token among them.
-async fn from_kubeconfig(text: &str) -> Result<kube::Config, KubeconfigError> {
+fn from_kubeconfig(text: &str) -> Result<kube::Config, KubeconfigError> {
     let file = Kubeconfig::from_yaml(text).map_err(|_| KubeconfigError::Syntax)?;
     let users = file.auth_infos.iter().filter_map(|named| named.auth_info.as_ref()).flat_map(|user| {
         [
@@ -132,7 +134,6 @@ async fn from_kubeconfig(text: &str) -> Result<kube::Config, KubeconfigError> {
     if let Some((field, _)) = fields.find(|(_, present)| *present) {
         return Err(KubeconfigError::NotInline(field));
     }
-    let config = kube::Config::from_custom_kubeconfig(file, &KubeConfigOptions::default()).await;
-    let config = config.map_err(|_| KubeconfigError::NoContext)?;
+    let config = cluster::select_context(&file, None).map_err(|_| KubeconfigError::NoContext)?;
     if is_https(&config.cluster_url) { Ok(config) } else { Err(KubeconfigError::NotHttps) }
 }
