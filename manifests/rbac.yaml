@@ -88,6 +88,14 @@ rules:
       - reloader-ledger-13
       - reloader-ledger-14
       - reloader-ledger-15
+  # The Lease in which the controller publishes its settings and a heartbeat.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [get, update]
+    resourceNames: [reloader-status]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -104,3 +112,61 @@ subjects:
   - kind: ServiceAccount
     name: reloader
     namespace: reloader
+---
+# Lets every authenticated user read that Lease, so that the commands answer by the rules in force.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: reloader-status
+  namespace: reloader
+  labels:
+    app.kubernetes.io/name: reloader
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [get]
+    resourceNames: [reloader-status]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: reloader-status
+  namespace: reloader
+  labels:
+    app.kubernetes.io/name: reloader
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: reloader-status
+subjects:
+  - apiGroup: rbac.authorization.k8s.io
+    kind: Group
+    name: system:authenticated
+---
+# No object has a slash in its name, so this grants nothing. It tells the commands where that Lease is: NAMESPACE/NAME.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: reloader-locator
+  labels:
+    app.kubernetes.io/name: reloader
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [get]
+    resourceNames: [reloader/reloader-status]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: reloader-locator
+  labels:
+    app.kubernetes.io/name: reloader
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: reloader-locator
+subjects:
+  - apiGroup: rbac.authorization.k8s.io
+    kind: Group
+    name: system:authenticated

@@ -10,6 +10,7 @@ pub mod commands;
 pub mod config;
 pub mod controller;
 pub mod engine;
+mod heartbeat;
 pub mod host;
 pub mod ledger;
 mod listener;

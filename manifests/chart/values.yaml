@@ -183,6 +183,8 @@ reloader:
     labels: {}
     # false withholds all rights on pods. A workload that asks for the `restart` strategy is then stamped instead.
     evictPods: true
+    # Lets every authenticated user read the controller's rule settings and heartbeat, which the commands use.
+    shareStatus: true
     # Granted wherever the controller watches.
     extraRules: []
 

@@ -18,6 +18,7 @@ pub enum Format {
     Wide,
     Json,
     Github,
+    Name,
 }
 
 /// One answer, for programs and for people.

@@ -1,6 +1,7 @@
 //! The subcommands and their arguments.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Arg, Args, Subcommand, ValueEnum};
@@ -8,6 +9,7 @@ use glob::Pattern;
 
 use super::answer::Format;
 use super::target;
+use crate::model::duration;
 
 /// A question about workloads and their sources, or a control over their reloads.
 #[derive(Subcommand)]
@@ -22,9 +24,20 @@ pub enum Command {
     #[command(after_help = examples(&["check -A", "check -f . --exclude 'vendor/*' -o github"]))]
     #[command(mut_arg("output", formats(&["table", "wide", "json", "github"])))]
     Check(Input),
-    /// Show which reloads are pending, since when, and what they wait for
-    #[command(after_help = examples(&["status", "status -n shop -o json"]))]
+    /// Show whether the controller runs, and which reloads wait, roll or have failed
+    #[command(after_help = examples(&["status", "status -n shop --exit-code"]))]
     Status(Status),
+    /// Show which running pods started on older data than today's; exits 1 if any did
+    #[command(after_help = examples(&[
+        "audit secret/db -n shop",
+        "audit -A --unprotected",
+        "audit -o name | xargs -r kubectl rollout restart",
+    ]))]
+    #[command(mut_arg("output", formats(&["table", "wide", "json", "name"])))]
+    Audit(Audit),
+    /// Wait until every workload that reloads for a source runs today's data; exits 1 if one cannot
+    #[command(after_help = examples(&["wait secret/db -n shop --timeout 5m"]))]
+    Wait(Wait),
     /// Print the completion script for a shell
     #[command(after_help = examples(&["completions bash > ~/.local/share/bash-completion/completions/reloader"]))]
     Completions(Completions),
@@ -68,11 +81,47 @@ pub struct Plan {
 pub struct Status {
     #[command(flatten)]
     pub(super) view: View,
+    /// Exit 1 if no controller is running, or a reload has failed or is halted
+    #[arg(long)]
+    pub(super) exit_code: bool,
     /// Read the ledger's Secrets from a file, as `kubectl get -o yaml` prints them
-    #[arg(short, long, value_name = "PATH")]
+    #[arg(short, long, value_name = "PATH", conflicts_with = "user")]
     pub(super) filename: Vec<PathBuf>,
     #[arg(short = 'R', long, hide = true)]
     recursive: bool,
+}
+
+/// The arguments of `audit`.
+#[derive(Args)]
+pub struct Audit {
+    /// Only this source, such as secret/db
+    #[arg(value_name = "KIND/NAME")]
+    pub(super) target: Option<String>,
+    #[arg(hide = true)]
+    pub(super) name: Option<String>,
+    /// Exit 1 unless every pod is current
+    #[arg(long)]
+    pub(super) strict: bool,
+    /// List only the workloads that use a source and would not reload for it
+    #[arg(long, conflicts_with = "strict")]
+    pub(super) unprotected: bool,
+    #[command(flatten)]
+    pub(super) view: View,
+}
+
+/// The arguments of `wait`.
+#[derive(Args)]
+pub struct Wait {
+    /// The source, such as secret/db or cm/settings
+    #[arg(value_name = "KIND/NAME")]
+    pub(super) target: String,
+    #[arg(hide = true)]
+    pub(super) name: Option<String>,
+    /// When to give up
+    #[arg(long, value_name = "DURATION", default_value = "10m", value_parser = duration::parse)]
+    pub(super) timeout: Duration,
+    #[command(flatten)]
+    pub(super) access: Access,
 }
 
 /// The arguments of `completions`.
@@ -89,10 +138,10 @@ pub struct Input {
     #[command(flatten)]
     pub(super) view: View,
     /// Read manifests in place of a cluster: a file, a folder, or - for stdin
-    #[arg(short, long, value_name = "PATH")]
+    #[arg(short, long, value_name = "PATH", conflicts_with = "user")]
     pub(super) filename: Vec<PathBuf>,
     /// Read what a folder's kustomization gives
-    #[arg(short, long, value_name = "DIR")]
+    #[arg(short, long, value_name = "DIR", conflicts_with = "user")]
     pub(super) kustomize: Vec<PathBuf>,
     /// In the folders of -f, skip what matches
     #[arg(long, value_name = "GLOB", requires = "filename")]

@@ -45,18 +45,29 @@ pub enum Error {
     #[error("`{command}` failed: {message}")]
     Kustomize { command: String, message: String },
 
+    #[error("{0} has no data of its own: name a ConfigMap or a Secret")]
+    NoData(String),
+    #[error("nothing says when {0} was written")]
+    Undated(String),
+
+    #[error(transparent)]
+    NoCluster(ConnectError),
     #[error("{0}; to read manifests instead, give -f")]
     NoClusterNorFiles(ConnectError),
     #[error("cannot {action}: {cause}")]
     Api { action: String, cause: ApiError },
     #[error("you may not list {kinds} in {place} (forbidden)")]
     Forbidden { kinds: String, place: String },
+    #[error("{0}, so the answer is incomplete")]
+    Incomplete(Box<Self>),
+    #[error("several installs could be meant ({0}): choose with --controller-namespace and --install-name")]
+    SeveralInstalls(String),
     #[error("the shard {name}: {cause}")]
     Shard { name: String, cause: crate::ledger::format::Distrust },
     #[error("the input has no ledger: no Secret of type {}", crate::ledger::SECRET_TYPE)]
     NoLedger,
-    #[error("cannot read the ledger: {0}; nor may you list events, which would stand in for it")]
-    NoState(ApiError),
+    #[error("you may list neither the ledger's secrets nor the events that would stand in for them")]
+    NoState,
 
     #[error("cannot print: {0}")]
     Print(io::Error),
@@ -67,4 +78,19 @@ impl Error {
     pub fn api(action: impl Into<String>) -> impl FnOnce(ApiError) -> Self {
         |cause| Self::Api { action: action.into(), cause }
     }
+
+    /// For a command that can read files in place of a cluster.
+    pub fn or_files(self) -> Self {
+        if let Self::NoCluster(cause) = self { Self::NoClusterNorFiles(cause) } else { self }
+    }
+
+    /// Whether the same call may well work a little later.
+    pub fn is_passing(&self) -> bool {
+        matches!(self, Self::Api { cause, .. } if cause.is_passing() && cause.code() != Some(401))
+    }
+}
+
+/// Whether the API server answered, and said no.
+pub fn is_refusal(error: &ApiError) -> bool {
+    matches!(error.code(), Some(403 | 404))
 }

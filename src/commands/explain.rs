@@ -2,20 +2,22 @@
 
 use serde_json::json;
 
+use super::activity::{Progress, State};
 use super::answer::{Answer, Gaps};
 use super::inventory::{Inventory, WorkloadEntry};
 use super::manager::Manager;
 use super::reload::Reload;
 use super::survival::{Outlook, Survival};
-use super::text::{BAD, GOOD, PLAIN, Page, WARN, cell, count};
+use super::text::{BAD, GOOD, PLAIN, Page, WARN, age, cell, count};
 use super::{check, verdict};
+use crate::engine::name_sources;
 use crate::model::json::{items, text};
 use crate::model::policy::Window;
 use crate::model::{SourceId, SourceKind, Time};
 
-pub fn answer(inventory: &Inventory, entry: &WorkloadEntry, now: Time, gaps: &mut Gaps) -> Answer {
+pub fn answer(inventory: &Inventory, entry: &WorkloadEntry, state: &State, now: Time, gaps: &mut Gaps) -> Answer {
     let object = &entry.object;
-    let reload = Reload::of(entry, &inventory.settings, now);
+    let reload = Reload::of(entry, &inventory.settings, state.activity(object, &entry.workload.uid), now);
     let manager = Manager::of(object);
     let survival = Survival::of(inventory, entry);
     let out_of_scope = inventory.out_of_scope(entry);
@@ -54,6 +56,7 @@ pub fn answer(inventory: &Inventory, entry: &WorkloadEntry, now: Time, gaps: &mu
     page.field("Reload", PLAIN, &[format!("{}: {}{pods}", reload.strategy, reload.how)]);
     page.field("Window", PLAIN, window.as_slice());
     page.field("Waits", WARN, &waits);
+    activity(&mut page, &reload, now);
     page.field("Managed by", PLAIN, &[manager.as_ref().map_or("nothing that has left a mark".into(), Manager::title)]);
     let (word, style) = match survival.outlook {
         Outlook::Survives => ("survives", GOOD),
@@ -74,7 +77,7 @@ pub fn answer(inventory: &Inventory, entry: &WorkloadEntry, now: Time, gaps: &mu
     problems.iter().for_each(|problem| page.labelled(BAD, "mistake", problem));
     notes.iter().for_each(|note| page.labelled(WARN, "note", note));
 
-    let json = json!({
+    let mut json = json!({
         "kind": object.kind(),
         "namespace": object.namespace(),
         "name": object.name(),
@@ -90,7 +93,32 @@ pub fn answer(inventory: &Inventory, entry: &WorkloadEntry, now: Time, gaps: &mu
         "findings": problems,
         "notes": notes,
     });
+    reload.add_activity(&mut json);
     Answer { json, page, failed: false }
+}
+
+/// What the controller is doing about the workload now, and how its last reload went.
+fn activity(page: &mut Page, Reload { activity, .. }: &Reload, now: Time) {
+    if let Some(pending) = &activity.pending {
+        let what = if pending.sources.is_empty() { "a reload".into() } else { name_sources(&pending.sources) };
+        let since = pending.since.map(|since| format!(", for {}", age(now - since))).unwrap_or_default();
+        page.field("Pending", WARN, &[format!("{what}{since} ({})", pending.reason)]);
+    }
+    match (&activity.progress, &activity.last) {
+        (Some(failed @ Progress::Failed(_)), _) => {
+            page.field("Last reload", BAD, &[format!("failed: {}", failed.describe())])
+        }
+        (Some(progress), _) => page.field("Last reload", PLAIN, &[progress.describe().into()]),
+        (None, Some(last)) => {
+            let style = if last.leaves_old_pods() { WARN } else { PLAIN };
+            page.field(
+                "Last reload",
+                style,
+                &[format!("{}, {} ago: {}", last.word(), age(now - last.at), last.message)],
+            );
+        }
+        (None, None) => {}
+    }
 }
 
 /// A volume that no container mounts looks like a reference, and is none.

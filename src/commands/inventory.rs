@@ -8,11 +8,10 @@ use serde_json::{Value, json};
 use super::error::Error;
 use super::files::place::Place;
 use super::object::Object;
+use crate::model::freshness::Written;
 use crate::model::source::{HELM_RELEASE, Marks};
 use crate::model::template::Template;
-use crate::model::{
-    Family, Kind, KindId, Policy, Problem, Settings, Source, SourceId, SourceKind, Unreadable, Workload,
-};
+use crate::model::{Kind, KindId, Policy, Problem, Settings, Source, SourceId, SourceKind, Unreadable, Workload};
 
 /// What a command asks about.
 #[derive(Clone, Copy)]
@@ -22,6 +21,24 @@ pub enum Need<'a> {
     /// One source, and every workload.
     Users(&'a SourceId),
     Everything,
+}
+
+/// What the objects are read for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Purpose {
+    /// Their JSON is kept, and what may not be listed is a warning.
+    Advice,
+    /// Only what the model reads is kept, so that a large cluster fits. What may not be listed is an error.
+    Proof,
+}
+
+impl Purpose {
+    fn keep(self, mut object: Object) -> Object {
+        if self == Self::Proof {
+            object.json = Value::Null;
+        }
+        object
+    }
 }
 
 pub struct WorkloadEntry {
@@ -46,6 +63,7 @@ pub struct SourceEntry {
     pub problems: Vec<Problem>,
     /// The controller's field selector leaves it out.
     pub is_helm_release: bool,
+    pub written: Option<Written>,
 }
 
 /// What is known of a source.
@@ -62,6 +80,7 @@ pub struct Inventory {
     /// The controller's settings, with the known kinds that it does not watch added at the end.
     pub settings: Settings,
     watched_kinds: usize,
+    pub purpose: Purpose,
     /// Whether it was read from a cluster.
     pub live: bool,
     /// The kinds of source of which a cluster gave every one.
@@ -83,10 +102,11 @@ pub fn widen(settings: &Settings) -> Settings {
 }
 
 impl Inventory {
-    pub fn new(settings: &Settings) -> Self {
+    pub fn new(settings: &Settings, purpose: Purpose) -> Self {
         Self {
             settings: widen(settings),
             watched_kinds: settings.kinds.len(),
+            purpose,
             live: false,
             listed: Vec::new(),
             workloads: Vec::new(),
@@ -128,14 +148,14 @@ impl Inventory {
         if object.is("Namespace", "v1") {
             self.namespace_labels.insert(object.name().into(), object.labels());
         }
-        self.others.push(object);
+        self.others.push(self.purpose.keep(object));
         Ok(())
     }
 
     fn add_workload(&mut self, kind: KindId, object: Object) -> Result<(), Unreadable> {
         let row = self.settings.kind(kind);
         let mut workload = Workload::read(kind, &object.json, &self.settings)?;
-        let takes_template = row.family != Family::Custom && !workload.scheduled && workload.lender.is_none();
+        let takes_template = !row.family.is_custom() && !workload.scheduled && workload.lender.is_none();
         let is_patch = takes_template && object.place.is_some() && workload.template.is_none();
         // The API server demands containers and a selector, so what a file leaves out comes from elsewhere.
         if is_patch {
@@ -145,7 +165,7 @@ impl Inventory {
             workload.selector.get_or_insert_default();
         }
         let policy = Policy::read(&workload, &self.settings);
-        self.workloads.push(WorkloadEntry { object, workload, policy, is_patch });
+        self.workloads.push(WorkloadEntry { object: self.purpose.keep(object), workload, policy, is_patch });
         Ok(())
     }
 
@@ -154,16 +174,17 @@ impl Inventory {
         let annotations = Some(object.at("/metadata/annotations")).filter(|all| all.is_object());
         let metadata = json!({"name": object.name(), "labels": object.labels(), "annotations": annotations});
         let (marks, problems) = read_marks(kind, &metadata, &self.settings)?;
+        let written = Written::of(&object.json["metadata"]);
         object.json["metadata"]["managedFields"].take();
         let id = SourceId::new(kind, object.name());
         self.index.entry(object.namespace().into()).or_default().insert(id, self.sources.len());
-        self.sources.push(SourceEntry { object, marks, problems, is_helm_release });
+        self.sources.push(SourceEntry { object: self.purpose.keep(object), marks, problems, is_helm_release, written });
         Ok(())
     }
 
     /// Gives each Argo Rollout with a `workloadRef` its template, now that every Deployment is known.
     pub fn finish(&mut self) {
-        let deployments = self.distinct().into_iter().filter(|entry| entry.workload.family == Family::Deployment);
+        let deployments = self.distinct().into_iter().filter(|entry| entry.workload.family.lends_template());
         let deployments: BTreeMap<_, _> = deployments
             .map(|it| ((it.workload.key.namespace.clone(), it.workload.key.name.clone()), it.workload.clone()))
             .collect();
@@ -242,10 +263,9 @@ impl Inventory {
         let kind = self.settings.kind(entry.workload.key.kind);
         let leaves_out = |flag| Some(format!("{flag} leaves the namespace {namespace} out"));
         if !self.watches(entry.workload.key.kind) {
-            Some(match kind.family {
-                Family::Rollout => "Rollouts are watched only under --is-Argo-Rollouts".into(),
-                Family::DeploymentConfig => "DeploymentConfigs are watched only under --is-openshift".into(),
-                _ => format!("--ignored-workload-types leaves {} out", kind.plural),
+            Some(match kind.family.capabilities().enabled_by {
+                Some(flag) => format!("{}s are watched only under {flag}", kind.name),
+                None => format!("--ignored-workload-types leaves {} out", kind.plural),
             })
         } else if !scope.admits_name(namespace) {
             let ignored = scope.ignored.iter().any(|name| name == namespace);

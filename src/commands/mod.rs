@@ -1,36 +1,45 @@
 //! The subcommands, which answer "why did nothing happen?" by the controller's own rules. They never write.
 //!
-//! `files` or `live` fills an `Inventory`; from there on each command is a pure function to an `Answer`.
+//! `offline` or `gather` fills an `Inventory`; from there on each command is a pure function to an `Answer`.
 
+mod activity;
 mod answer;
 mod args;
+mod audit;
 mod check;
 mod error;
 mod explain;
 mod files;
+mod gather;
+mod installs;
 mod inventory;
 mod live;
 mod manager;
 mod object;
 mod offline;
 mod plan;
+mod pods;
 mod reload;
-mod shards;
+mod state;
 mod status;
 mod survival;
 mod target;
 mod text;
 mod verdict;
+mod wait;
 
 use std::process::ExitCode;
 
-use self::answer::{Format, Gaps};
-pub use self::args::{Command, Completions, Explain, Input, Plan, Status};
+use self::activity::State;
+use self::answer::{Answer, Format, Gaps};
+pub use self::args::{Audit, Command, Completions, Explain, Input, Plan, Status, Wait};
 use self::error::Error;
-use self::inventory::{Inventory, Need};
-use self::live::Live;
+use self::inventory::{Inventory, Need, Purpose};
+use self::live::{Live, Reach};
+use self::status::Report;
 use crate::clock;
 use crate::config::Config;
+use crate::model::Settings;
 
 /// Runs a subcommand, and prints its answer. `cli` is the whole command line's definition, for completions.
 pub async fn run(command: Command, config: Config, cli: clap::Command) -> ExitCode {
@@ -40,6 +49,8 @@ pub async fn run(command: Command, config: Config, cli: clap::Command) -> ExitCo
         Command::Plan(args) => plan(args, &config, &mut gaps).await,
         Command::Check(input) => check(input, &config, &mut gaps).await,
         Command::Status(args) => status(args, &config, &mut gaps).await,
+        Command::Audit(args) => audit::run(args, &config, &mut gaps).await,
+        Command::Wait(args) => wait::run(args, &config, &mut gaps).await,
         Command::Completions(args) => completions(args, cli, &mut gaps),
     };
     let failed = failed.unwrap_or_else(|error| {
@@ -49,50 +60,87 @@ pub async fn run(command: Command, config: Config, cli: clap::Command) -> ExitCo
     gaps.finish(failed)
 }
 
-async fn read(input: &Input, config: &Config, need: Need<'_>, gaps: &mut Gaps) -> Result<Inventory, Error> {
-    if !input.is_live() {
-        return offline::read(input, &config.settings, need, gaps);
+/// Where `explain`, `plan` and `check` read from: a cluster, or else files.
+struct Reader<'a> {
+    input: &'a Input,
+    config: &'a Config,
+    live: Option<Live>,
+}
+
+impl<'a> Reader<'a> {
+    async fn open(input: &'a Input, config: &'a Config, gaps: &mut Gaps) -> Result<Self, Error> {
+        if !input.is_live() {
+            return Ok(Self { input, config, live: None });
+        }
+        let live = Live::for_view(config, &input.view, gaps).await.map_err(Error::or_files)?;
+        if let Some(install) = live.controller.install().filter(|install| !install.is_running()) {
+            gaps.notes.push(install.describe(clock::now()));
+        }
+        Ok(Self { input, config, live: Some(live) })
     }
-    let live = Live::connect(config, &input.view.access).await.map_err(Error::NoClusterNorFiles)?;
-    let mut inventory = Inventory::new(&config.settings);
-    live.fill(&mut inventory, live.namespace(&input.view), need, gaps).await?;
-    Ok(inventory)
+
+    fn settings(&self) -> &Settings {
+        self.live.as_ref().map_or(&self.config.settings, |live| &live.settings)
+    }
+
+    async fn inventory(&self, need: Need<'_>, gaps: &mut Gaps) -> Result<Inventory, Error> {
+        match &self.live {
+            Some(live) => gather::read(live, need, Purpose::Advice, gaps).await,
+            None => offline::read(self.input, &self.config.settings, need, gaps),
+        }
+    }
+
+    async fn state(&self, namespace: Option<&str>) -> Result<State, Error> {
+        match &self.live {
+            Some(live) => state::of_workloads(live, namespace.or(live.namespace.as_deref())).await,
+            None => Ok(State::default()),
+        }
+    }
+
+    fn print(&self, mut answer: Answer, gaps: &mut Gaps) -> Result<bool, Error> {
+        if let Some(live) = &self.live {
+            answer.json["controller"] = live.controller.json();
+        }
+        Ok(answer.print(self.input.view.output, gaps))
+    }
 }
 
 async fn explain(args: &Explain, config: &Config, gaps: &mut Gaps) -> Result<bool, Error> {
-    let view = &args.input.view;
-    let (kind, name) = target::workload(&args.target, args.name.as_deref(), &inventory::widen(&config.settings))?;
-    let inventory = read(&args.input, config, Need::Workload(kind, name), gaps).await?;
-    let entry = inventory.find(kind, name, view.only())?;
-    Ok(explain::answer(&inventory, entry, clock::now(), gaps).print(view.output, gaps))
+    let reader = Reader::open(&args.input, config, gaps).await?;
+    let (kind, name) = target::workload(&args.target, args.name.as_deref(), &inventory::widen(reader.settings()))?;
+    let inventory = reader.inventory(Need::Workload(kind, name), gaps).await?;
+    let entry = inventory.find(kind, name, args.input.view.only())?;
+    let state = reader.state(Some(entry.object.namespace())).await?;
+    reader.print(explain::answer(&inventory, entry, &state, clock::now(), gaps), gaps)
 }
 
 async fn plan(args: &Plan, config: &Config, gaps: &mut Gaps) -> Result<bool, Error> {
-    let view = &args.input.view;
     let source = target::source(&args.target, args.name.as_deref())?;
-    let inventory = read(&args.input, config, Need::Users(&source), gaps).await?;
-    Ok(plan::answer(&inventory, &source, view, clock::now(), gaps).print(view.output, gaps))
+    let reader = Reader::open(&args.input, config, gaps).await?;
+    let inventory = reader.inventory(Need::Users(&source), gaps).await?;
+    let state = reader.state(None).await?;
+    reader.print(plan::answer(&inventory, &source, &args.input.view, &state, clock::now(), gaps), gaps)
 }
 
 async fn check(input: &Input, config: &Config, gaps: &mut Gaps) -> Result<bool, Error> {
-    let inventory = read(input, config, Need::Everything, gaps).await?;
-    let format = input.view.output;
-    Ok(check::answer(&inventory, format == Format::Github, gaps).print(format, gaps))
+    let reader = Reader::open(input, config, gaps).await?;
+    let inventory = reader.inventory(Need::Everything, gaps).await?;
+    reader.print(check::answer(&inventory, input.view.output == Format::Github, gaps), gaps)
 }
 
 async fn status(args: &Status, config: &Config, gaps: &mut Gaps) -> Result<bool, Error> {
     let view = &args.view;
-    let home = view.access.controller_namespace.as_deref().or(config.namespace.as_deref());
-    let search = shards::Search { home, install: config.install_name.as_deref(), namespace: view.only() };
-    let report = if args.filename.is_empty() {
-        let live = Live::connect(config, &view.access).await.map_err(Error::NoClusterNorFiles)?;
-        search.in_cluster(&live, gaps).await?
-    } else {
-        search.in_files(&args.filename, gaps)
-    };
-    // Who names the controller's own namespace asks about the controller, not about its neighbours.
-    let namespace = view.only().filter(|namespace| report.ledgers.keys().all(|(home, _)| home != namespace));
-    Ok(status::answer(&report, namespace, clock::now()).print(view.output, gaps))
+    if !args.filename.is_empty() {
+        let state = state::in_files(&args.filename, config.install_name.as_deref(), gaps);
+        let report = Report::new(&state, None, view.only());
+        return Ok(report.answer(args.exit_code, clock::now(), gaps).print(view.output, gaps));
+    }
+    let live = Live::connect(config, &view.access, view.only(), Reach::All).await.map_err(Error::or_files)?;
+    let state = state::everywhere(&live, view.only(), gaps).await?;
+    let mut report = Report::new(&state, Some(&live.controller), view.only());
+    let deleted = state::deleted(&live, report.items.iter().map(|it| (&it.subject, &*it.activity.uid))).await;
+    report.items.retain(|item| !deleted.contains(&item.activity.uid));
+    Ok(report.answer(args.exit_code, clock::now(), gaps).print(view.output, gaps))
 }
 
 fn completions(args: &Completions, mut cli: clap::Command, gaps: &mut Gaps) -> Result<bool, Error> {

@@ -1,20 +1,43 @@
 //! An API object of any kind, from a file or from a cluster.
 
 use std::collections::BTreeMap;
+use std::fmt;
 
 use serde_json::Value;
 
 use super::files::place::Place;
 use super::target::group;
-use crate::model::json::text;
+use crate::model::json::{controller, text};
 
 /// It holds a copy of the object, and so of a Secret's data.
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
+/// An object by its names, as events and owner references give it.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Subject {
+    pub namespace: String,
+    pub kind: String,
+    pub name: String,
+}
+
+impl Subject {
+    pub fn new(namespace: &str, kind: &str, name: &str) -> Self {
+        Self { namespace: namespace.into(), kind: kind.into(), name: name.into() }
+    }
+}
+
+impl fmt::Display for Subject {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}/{}", self.kind, self.namespace, self.name)
+    }
+}
+
 pub struct Object {
-    /// All of it but a Secret's data.
+    /// All of it but a Secret's data, or null if it is not kept.
     pub json: Value,
     pub place: Option<Place>,
+    /// What controls it.
+    pub owner: Option<Box<Subject>>,
     api_version: Box<str>,
     kind: Box<str>,
     namespace: Box<str>,
@@ -31,14 +54,21 @@ impl Object {
         {
             fields.retain(|field, _| matches!(field.as_str(), "apiVersion" | "kind" | "metadata" | "type"));
         }
+        let namespace = text(&json["metadata"]["namespace"]);
+        let owner = controller(&json["metadata"]);
         Self {
+            owner: owner.map(|it| Subject::new(namespace, text(&it["kind"]), text(&it["name"])).into()),
             api_version: text(&json["apiVersion"]).into(),
             kind: text(&json["kind"]).into(),
-            namespace: text(&json["metadata"]["namespace"]).into(),
+            namespace: namespace.into(),
             name: text(&json["metadata"]["name"]).into(),
             json,
             place,
         }
+    }
+
+    pub fn subject(&self) -> Subject {
+        Subject::new(&self.namespace, &self.kind, &self.name)
     }
 
     pub fn kind(&self) -> &str {

@@ -8,7 +8,7 @@ use super::args::Input;
 use super::check::nested;
 use super::error::Error;
 use super::files::Reader;
-use super::inventory::{Inventory, Need};
+use super::inventory::{Inventory, Need, Purpose};
 use super::object::Object;
 use super::text::count;
 use crate::model::Settings;
@@ -22,7 +22,7 @@ const RENDERED_ELSEWHERE: [(&str, &str); 4] = [
 ];
 
 pub fn read(input: &Input, settings: &Settings, need: Need, gaps: &mut Gaps) -> Result<Inventory, Error> {
-    let mut inventory = Inventory::new(settings);
+    let mut inventory = Inventory::new(settings, Purpose::Advice);
     let namespace = input.view.access.namespace.as_deref().unwrap_or("default");
     let mut add = |object, place| inventory.add_manifest(object, place, namespace);
     let mut reader = Reader::new(gaps, &mut add);

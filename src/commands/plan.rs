@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::json;
 
+use super::activity::State;
 use super::answer::{Answer, Format, Gaps};
 use super::args::View;
 use super::inventory::Inventory;
@@ -13,7 +14,14 @@ use super::verdict;
 use crate::model::{SourceId, Time};
 
 /// Without a namespace, it is for the source of that name in each one.
-pub fn answer(inventory: &Inventory, source: &SourceId, view: &View, now: Time, gaps: &mut Gaps) -> Answer {
+pub fn answer(
+    inventory: &Inventory,
+    source: &SourceId,
+    view: &View,
+    state: &State,
+    now: Time,
+    gaps: &mut Gaps,
+) -> Answer {
     let is_asked = |namespace: &str| view.only().is_none_or(|only| only == namespace);
     // If any definition of a workload uses the source, the one that was taken may be the wrong one.
     let users =
@@ -27,7 +35,7 @@ pub fn answer(inventory: &Inventory, source: &SourceId, view: &View, now: Time, 
     let mut rows = Vec::new();
     let mut unaffected = Vec::new();
     let mut unaffected_rows = Vec::new();
-    let was_input_skipped = !gaps.notes.is_empty();
+    let was_input_skipped = !inventory.live && !gaps.notes.is_empty();
     let mut notes = std::mem::take(&mut gaps.notes);
     let mut pods = 0;
     let mut uncounted = false;
@@ -52,21 +60,25 @@ pub fn answer(inventory: &Inventory, source: &SourceId, view: &View, now: Time, 
             unaffected.push(json);
             continue;
         }
-        let reload = Reload::of(entry, &inventory.settings, now);
+        let reload = Reload::of(entry, &inventory.settings, state.activity(object, &entry.workload.uid), now);
         pods += reload.pods.unwrap_or(0) as usize;
         uncounted |= reload.pods.is_none();
-        let waits: Vec<&str> = reload.waits.iter().map(|(word, _)| *word).collect();
+        let waits: Vec<&str> = reload.waits.iter().map(|(word, _)| word.as_str()).collect();
         row.extend([
             cell(reload.strategy),
             cell(&reload.pods.map_or("?".into(), |pods| pods.to_string())),
             if waits.is_empty() { cell("-") } else { (WARN, waits.join(",")) },
-            cell(&judgement.reason),
         ]);
+        if inventory.live {
+            row.push(cell(reload.last_word().unwrap_or("-")));
+        }
+        row.push(cell(&judgement.reason));
         rows.push(row);
         json["strategy"] = reload.strategy.into();
         json["pods"] = reload.pods.into();
         json["keys"] = json!(judgement.keys);
         json["waits"] = reload.waits_json();
+        reload.add_activity(&mut json);
         workloads.push(json);
         notes.extend(reload.notes.iter().map(|note| format!("{} {}: {note}", object.kind(), object.name())));
     }
@@ -83,7 +95,9 @@ pub fn answer(inventory: &Inventory, source: &SourceId, view: &View, now: Time, 
     }
 
     let mut page = Page::default();
-    page.table(&["NAMESPACE", "KIND", "NAME", "STRATEGY", "PODS", "WAITS", "REASON"], rows);
+    let mut header = vec!["NAMESPACE", "KIND", "NAME", "STRATEGY", "PODS", "WAITS", "LAST", "REASON"];
+    header.retain(|title| inventory.live || *title != "LAST");
+    page.table(&header, rows);
     page.gap();
     let at_least = if uncounted { "at least " } else { "" };
     let is_partial = !gaps.warnings.is_empty() || !gaps.errors.is_empty() || was_input_skipped;

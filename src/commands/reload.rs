@@ -2,13 +2,14 @@
 
 use serde_json::{Value, json};
 
+use super::activity::{Activity, Event, Pending, Progress};
 use super::inventory::WorkloadEntry;
-use super::text::duration;
+use crate::engine::{Closed, own_gates};
 use crate::model::edit::stamp_form;
-use crate::model::policy::{Method, Window};
+use crate::model::policy::Method;
 use crate::model::settings::StampForm;
 use crate::model::workload::Update;
-use crate::model::{Annotation, Family, Settings, Time, stamp};
+use crate::model::{Settings, Time, stamp};
 
 /// One reload, foreseen.
 pub struct Reload {
@@ -18,16 +19,18 @@ pub struct Reload {
     /// How many pods it replaces or starts, if that is known.
     pub pods: Option<u32>,
     /// What would keep it back now: a word, and a sentence.
-    pub waits: Vec<(&'static str, String)>,
+    pub waits: Vec<(String, String)>,
+    /// What the controller is doing about it, if that is known.
+    pub activity: Activity,
     /// What else an operator should know.
     pub notes: Vec<String>,
 }
 
 impl Reload {
-    pub fn of(entry: &WorkloadEntry, settings: &Settings, now: Time) -> Self {
+    pub fn of(entry: &WorkloadEntry, settings: &Settings, activity: Activity, now: Time) -> Self {
         if settings.webhook {
             let how = "--webhook-url is called, and the workload is left alone".into();
-            return Self { strategy: "webhook", how, pods: Some(0), waits: Vec::new(), notes: Vec::new() };
+            return Self { strategy: "webhook", how, pods: Some(0), waits: Vec::new(), activity, notes: Vec::new() };
         }
         let (strategy, how) = match entry.policy.method {
             Method::Stamp => {
@@ -43,7 +46,29 @@ impl Reload {
             Method::RunJob => ("run-job", "one Job is made from its template".into()),
             Method::RecreateJob => ("recreate-job", "the Job is deleted and made again".into()),
         };
-        Self { strategy, how, pods: pods(entry), waits: waits(entry, settings, now), notes: notes(entry, settings) }
+        let mut waits = waits(entry, settings, now);
+        // A halt, a canary or the budget cannot be told from the workload alone.
+        if let Some(pending) = &activity.pending
+            && !waits.iter().any(|(word, _)| *word == pending.reason)
+        {
+            waits.push((pending.reason.clone(), pending.describe()));
+        }
+        Self { strategy, how, pods: pods(entry), waits, activity, notes: notes(entry, settings) }
+    }
+
+    /// How its last reload went, in a word.
+    pub fn last_word(&self) -> Option<&'static str> {
+        match &self.activity.progress {
+            Some(Progress::Failed(_)) => Some("RolloutFailed"),
+            _ => self.activity.last.as_ref().map(Event::word),
+        }
+    }
+
+    /// Adds what a JSON answer says of the reload that is pending, and of the last one.
+    pub fn add_activity(&self, json: &mut Value) {
+        json["pending"] = self.activity.pending.as_ref().map(Pending::json).into();
+        json["state"] = self.activity.progress.as_ref().map(Progress::word).into();
+        json["lastReload"] = self.activity.last.as_ref().map(Event::json).into();
     }
 
     pub fn waits_json(&self) -> Value {
@@ -60,12 +85,12 @@ fn pods(entry: &WorkloadEntry) -> Option<u32> {
         let parallel = number_or(&format!("{spec}/parallelism"), 1)?;
         Some(parallel.min(number_or(&format!("{spec}/completions"), parallel)?))
     };
-    let all = match workload.family {
-        Family::CronJob => job("/spec/jobTemplate/spec")?,
-        Family::Job => job("/spec")?,
-        Family::DaemonSet | Family::Custom => workload.replicas?,
-        _ if !entry.is_patch => workload.replicas.or_else(|| number_or("/spec/replicas", 1))?,
-        _ => workload.replicas?,
+    let can = workload.family.capabilities();
+    let has_default = !entry.is_patch && !workload.family.is_custom() && can.replicas.starts_with("/spec");
+    let all = match can.job_spec {
+        Some(spec) => job(spec)?,
+        None if has_default => workload.replicas.or_else(|| number_or(can.replicas, 1))?,
+        None => workload.replicas?,
     };
     match workload.update {
         Update::OnDelete if policy.method == Method::Stamp => Some(0),
@@ -76,40 +101,25 @@ fn pods(entry: &WorkloadEntry) -> Option<u32> {
     }
 }
 
-fn waits(entry: &WorkloadEntry, settings: &Settings, now: Time) -> Vec<(&'static str, String)> {
-    let (policy, workload, mut waits) = (&entry.policy, &entry.workload, Vec::new());
-    if policy.hold {
-        waits.push(("hold", format!("{} keeps reloads back until it is removed", settings.names.of(Annotation::Hold))));
-    }
-    match &policy.window {
-        Window::During(schedule) if !schedule.is_open(now) => {
-            let until = schedule.opens_at(now).map(|at| format!(" until {at}")).unwrap_or_default();
-            waits.push(("window", format!("the window {schedule} is closed{until}")));
-        }
-        Window::Unreadable => {
-            let name = settings.names.of(Annotation::Window);
-            waits.push(("window", format!("{name} cannot be read, and reloads wait until it is mended")));
-        }
-        _ => {}
-    }
-    if !policy.pause.is_zero() {
-        let since = workload.annotation(Annotation::PausedAt).and_then(Time::parse).filter(|_| workload.paused);
-        let until = since.map(|since| format!("; this pause ends at {}", since + policy.pause)).unwrap_or_default();
-        waits
-            .push(("pause", format!("changes are gathered for the pause period of {}{until}", duration(policy.pause))));
-    }
+fn waits(entry: &WorkloadEntry, settings: &Settings, now: Time) -> Vec<(String, String)> {
+    let WorkloadEntry { policy, workload, .. } = entry;
+    let describe = |closed: Closed| {
+        let until = closed.until.map(|until| format!(", until {until}")).unwrap_or_default();
+        (closed.reason.label().into(), format!("for {}{until}", closed.detail))
+    };
+    let mut waits: Vec<_> = own_gates(workload, policy, settings, now).into_iter().map(describe).collect();
     if workload.paused && !workload.has_pause_mark() && policy.method == Method::Stamp {
-        waits.push((
-            "paused",
-            "someone has set spec.paused: it is stamped, but no pod moves until they resume it".into(),
-        ));
+        let message = "someone has set spec.paused: it is stamped, but no pod moves until they resume it";
+        waits.push(("paused".into(), message.into()));
     }
     waits
 }
 
 fn notes(entry: &WorkloadEntry, settings: &Settings) -> Vec<String> {
-    let (stamps, runs) = (entry.policy.method == Method::Stamp, entry.policy.method == Method::RunJob);
-    let (update, concurrency) = (entry.workload.update, entry.object.at("/spec/concurrencyPolicy"));
+    let stamps = entry.policy.method == Method::Stamp;
+    let runs = entry.policy.method == Method::RunJob;
+    let update = entry.workload.update;
+    let concurrency = entry.object.at("/spec/concurrencyPolicy");
     let notes = [
         (stamps && update == Update::OnDelete, "its update strategy is OnDelete: the pods stay until they are deleted"),
         (stamps && update == Update::Partition, "its update is partitioned: the pods below the partition stay"),

@@ -1,158 +1,170 @@
-//! `status`: what is owed, since when, and what it waits for.
-
-use std::collections::BTreeMap;
+//! `status`: whether a controller runs, which reloads are pending or under way, and which have failed.
 
 use serde_json::{Value, json};
 
-use super::answer::Answer;
-use super::text::{BAD, BOLD, PLAIN, Page, WARN, age, cell, count};
+use super::activity::{Activity, Pending, Progress, State};
+use super::answer::{Answer, Gaps};
+use super::installs::{Controller, Install};
+use super::object::Subject;
+use super::text::{BAD, BOLD, GOOD, PLAIN, Page, Row, WARN, age, cell, count};
 use crate::model::Time;
-use crate::model::json::text;
-use crate::model::record::{Record, Wait};
+use crate::model::record::Wait;
 
-/// One reload that has not happened yet.
-pub struct Pending {
-    kind: String,
-    namespace: String,
-    name: String,
-    sources: Vec<Value>,
-    since: Option<Time>,
-    reason: &'static str,
-    message: String,
-    until: Option<Time>,
+/// A workload of which there is something to say.
+pub struct Item {
+    pub subject: Subject,
+    /// The install whose ledger has it.
+    install: Option<String>,
+    pub activity: Activity,
 }
 
-/// What is known of the controller's state.
-#[derive(Default)]
-pub struct Report {
-    /// Every record of the ledgers.
-    pub records: Vec<Record>,
-    /// When each ledger, as `namespace/install`, was last written.
-    pub ledgers: BTreeMap<(String, String), Time>,
-    /// The controller's events, if they have to stand in for the ledger.
-    pub events: Option<Vec<Value>>,
+/// What `status` found.
+pub struct Report<'a> {
+    pub state: &'a State,
+    /// `None` if it was read from files.
+    pub controller: Option<&'a Controller>,
+    /// The one namespace that it is narrowed to.
+    pub namespace: Option<&'a str>,
+    pub items: Vec<Item>,
 }
 
-fn kind(record: &Record) -> &str {
-    record.kind.rsplit('/').next().unwrap_or_default()
-}
+impl<'a> Report<'a> {
+    pub fn new(state: &'a State, controller: Option<&'a Controller>, namespace: Option<&'a str>) -> Self {
+        // Who names the controller's own namespace asks about the controller, not about its neighbours.
+        let is_home = |namespace: &str| state.ledgers.iter().flatten().any(|((home, _), _)| home == namespace);
+        let namespace = namespace.filter(|namespace| !is_home(namespace));
+        let mut items = Vec::new();
+        for (subject, install, activity) in state.activities() {
+            let is_asked = namespace.is_none_or(|namespace| namespace == subject.namespace);
+            if is_asked && (activity.pending.is_some() || activity.progress.is_some()) {
+                items.push(Item { subject, install, activity });
+            }
+        }
+        Self { state, controller, namespace, items }
+    }
 
-fn of_record(record: &Record) -> Option<Pending> {
-    // A debounce is not stored, so a reload that is owed without a reason waits for one.
-    let unnamed = record.restart.map(|_| Wait::Restarting).or(record.is_owed().then_some(Wait::Debounce));
-    let reason = record.waiting.map(|waiting| waiting.reason).or(unnamed)?;
-    Some(Pending {
-        kind: kind(record).into(),
-        namespace: (*record.namespace).into(),
-        name: (*record.name).into(),
-        sources: record.owed().map(|source| json!({"kind": source.kind.name(), "name": source.name})).collect(),
-        since: record.waiting.map(|waiting| waiting.since),
-        reason: reason.label(),
-        message: reason.about().into(),
-        until: record.waiting.and_then(|waiting| waiting.until),
-    })
-}
+    /// With `exit_code` it fails if no controller runs, a reload has failed, or one is halted.
+    pub fn answer(&self, exit_code: bool, now: Time, gaps: &mut Gaps) -> Answer {
+        let mut page = Page::default();
+        let pending = self.pending(&mut page, now);
+        let mut json = json!({"pending": pending, "rolling": [], "failed": []});
+        self.progress(&mut page, &mut json);
+        page.gap();
+        self.origin(&mut page, &mut json, now);
+        let notes = std::mem::take(&mut gaps.notes);
+        notes.iter().for_each(|note| page.labelled(WARN, "note", note));
+        json["notes"] = notes.into();
 
-/// The workloads whose newest event says that a reload waits.
-fn of_events(events: &[Value]) -> Vec<Pending> {
-    let mut newest: BTreeMap<[&str; 3], (_, &Value, _)> = BTreeMap::new();
-    for event in events {
-        let reason = match text(&event["reason"]) {
-            "ReloadWaiting" => Some("waiting"),
-            "ReloadThrottled" => Some(Wait::Throttled.label()),
-            "ReloadHalted" => Some(Wait::Halted.label()),
-            "ReloadFail" => Some(Wait::Retry.label()),
-            "Reloaded" | "Resumed" => None,
-            _ => continue,
+        let is_running = self.controller.and_then(Controller::is_running);
+        if exit_code && is_running.is_none() {
+            gaps.warnings.push("--exit-code cannot tell whether a controller is running".into());
+        }
+        let is_stuck = |Item { activity, .. }: &Item| {
+            let is_halted = activity.pending.as_ref().is_some_and(|pending| pending.is(Wait::Halted));
+            is_halted || matches!(activity.progress, Some(Progress::Failed(_)))
         };
-        // Timestamps are whole seconds, so the order of the writes breaks a tie.
-        let version = text(&event["metadata"]["resourceVersion"]).parse::<u64>().ok();
-        let entry = ((Time::parse(text(&event["lastTimestamp"])), version), event, reason);
-        let key = ["namespace", "kind", "name"].map(|field| text(&event["involvedObject"][field]));
-        newest.entry(key).and_modify(|kept| *kept = if entry.0 > kept.0 { entry } else { *kept }).or_insert(entry);
-    }
-    let pending = newest.into_iter().filter_map(|([namespace, kind, name], (_, event, reason))| {
-        Some(Pending {
-            kind: kind.into(),
-            namespace: namespace.into(),
-            name: name.into(),
-            sources: Vec::new(),
-            since: Time::parse(text(&event["firstTimestamp"])),
-            reason: reason?,
-            message: text(&event["message"]).into(),
-            until: None,
-        })
-    });
-    pending.collect()
-}
-
-/// `namespace` narrows it to the workloads of one.
-pub fn answer(report: &Report, namespace: Option<&str>, now: Time) -> Answer {
-    let is_shown = |at: &str| namespace.is_none_or(|namespace| namespace == at);
-    let records: Vec<&Record> = report.records.iter().filter(|record| is_shown(&record.namespace)).collect();
-    let mut pending = report.events.as_deref().map_or_else(Vec::new, of_events);
-    pending.extend(records.iter().filter_map(|record| of_record(record)));
-    // The oldest first.
-    let order = |it: &Pending| (it.since.unwrap_or(now), format!("{}/{}/{}", it.namespace, it.kind, it.name));
-    let pending: BTreeMap<_, _> =
-        pending.iter().filter(|it| is_shown(&it.namespace)).map(|it| (order(it), it)).collect();
-
-    let (mut rows, mut entries) = (Vec::new(), Vec::new());
-    for it in pending.values() {
-        let sources: Vec<String> =
-            it.sources.iter().map(|source| format!("{}/{}", text(&source["kind"]), text(&source["name"]))).collect();
-        let until = it.until.map(|until| format!(", until {until}")).unwrap_or_default();
-        let is_stuck = [Wait::Halted, Wait::Retry].map(Wait::label).contains(&it.reason);
-        rows.push(vec![
-            cell(&it.namespace),
-            cell(&it.kind),
-            cell(&it.name),
-            cell(&it.since.map_or("-".into(), |since| age(now - since))),
-            (if is_stuck { BAD } else { WARN }, it.reason.into()),
-            cell(&if sources.is_empty() { "-".into() } else { sources.join(",") }),
-            cell(&format!("{}{until}", it.message)),
-        ]);
-        entries.push(json!({
-            "kind": it.kind,
-            "namespace": it.namespace,
-            "name": it.name,
-            "sources": it.sources,
-            "since": it.since.map(|since| since.to_string()),
-            "reason": it.reason,
-            "message": it.message,
-            "until": it.until.map(|until| until.to_string()),
-        }));
+        let failed = exit_code && (is_running == Some(false) || self.items.iter().any(is_stuck));
+        Answer { json, page, failed }
     }
 
-    let mut page = Page::default();
-    page.table(&["NAMESPACE", "KIND", "NAME", "AGE", "REASON", "SOURCES", "WAITS FOR"], rows);
-    page.gap();
-    let scope = namespace.map(|namespace| format!(" in {namespace}")).unwrap_or_default();
-    if report.events.is_some() || !report.ledgers.is_empty() {
-        page.line(BOLD, &format!("{} pending{scope}.", count(entries.len(), "reload")));
+    fn has_several_ledgers(&self) -> bool {
+        self.state.ledgers.as_ref().is_some_and(|ledgers| ledgers.len() > 1)
     }
-    let (mut rolling, mut failed) = (Vec::new(), Vec::new());
-    for record in records {
-        let json = json!({"kind": kind(record), "namespace": record.namespace, "name": record.name});
-        let title = format!("{} {}/{}", kind(record), record.namespace, record.name);
-        if !record.failed_on.is_empty() {
-            let sources: Vec<String> = record.failed_on.iter().map(|data| data.source.to_string()).collect();
-            page.labelled(BAD, "failed", &format!("{title}, on the data of {}", sources.join(", ")));
-            failed.push(json);
-        } else if record.rolling.as_ref().is_some_and(|rolling| rolling.since.is_some()) {
-            page.labelled(PLAIN, "rolling", &format!("{title} holds a slot of the budget"));
-            rolling.push(json);
+
+    /// The pending reloads, oldest first.
+    fn pending(&self, page: &mut Page, now: Time) -> Vec<Value> {
+        let mut all: Vec<(&Item, &Pending)> =
+            self.items.iter().filter_map(|item| Some((item, item.activity.pending.as_ref()?))).collect();
+        all.sort_by_key(|(item, pending)| (&item.install, pending.since.unwrap_or(now), &item.subject));
+
+        let mut header = vec!["NAMESPACE", "KIND", "NAME", "AGE", "REASON", "SOURCES", "WAITS FOR"];
+        let mut rows: Vec<Row> = all.iter().map(|(item, pending)| row(&item.subject, pending, now)).collect();
+        if self.has_several_ledgers() {
+            header.insert(0, "INSTALL");
+            for (row, (item, _)) in rows.iter_mut().zip(&all) {
+                row.insert(0, cell(item.install.as_deref().unwrap_or_default()));
+            }
+        }
+        page.table(&header, rows);
+        page.gap();
+        if self.state.ledgers.as_ref().is_none_or(|ledgers| !ledgers.is_empty()) {
+            let scope = self.namespace.map(|namespace| format!(" in {namespace}")).unwrap_or_default();
+            let is_blind = self.controller.and_then(Controller::is_running) == Some(false);
+            let but = if is_blind { ", not counting what has changed since the controller last ran" } else { "" };
+            page.line(BOLD, &format!("{} pending{scope}{but}.", count(all.len(), "reload")));
+        }
+
+        all.into_iter().map(|(item, pending)| item.json(pending.json())).collect()
+    }
+
+    /// The reloads that have begun and not completed.
+    fn progress(&self, page: &mut Page, json: &mut Value) {
+        for item in &self.items {
+            let Some(progress) = &item.activity.progress else { continue };
+            let style = if matches!(progress, Progress::Failed(_)) { BAD } else { PLAIN };
+            let word = progress.word();
+            page.labelled(style, word, &format!("{}: {}", item.subject, progress.describe()));
+            let entry = item.json(json!({"message": progress.describe()}));
+            if let Some(list) = json[word].as_array_mut() {
+                list.push(entry);
+            }
         }
     }
-    let mut ledgers = Vec::new();
-    for ((namespace, install), written) in &report.ledgers {
-        page.line(
-            PLAIN,
-            &format!("From the ledger of {namespace}/{install}, last written {} ago.", age(now - *written)),
-        );
-        ledgers.push(json!({"namespace": namespace, "install": install, "writtenAt": written.to_string()}));
+
+    /// Whether the controller runs, and where the answer comes from.
+    fn origin(&self, page: &mut Page, json: &mut Value, now: Time) {
+        let installs = self.controller.map_or(&[][..], Controller::installs);
+        for install in installs {
+            page.line(if install.is_running() { GOOD } else { BAD }, &format!("{}.", install.describe(now)));
+        }
+        match self.controller {
+            Some(Controller::Absent) => {
+                page.line(BAD, "No controller is running, or it may not publish its heartbeat: its log would say so.");
+            }
+            Some(Controller::Hidden) => page.line(PLAIN, "Whether a controller is running cannot be seen."),
+            _ => {}
+        }
+        json["controller"] = self.controller.map_or_else(|| json!({"running": null}), Controller::json);
+        json["controllers"] = installs.iter().map(Install::json).collect();
+
+        let mut ledgers = Vec::new();
+        for ((namespace, install), ledger) in self.state.ledgers.iter().flatten() {
+            let written = ledger.written_at();
+            page.line(
+                PLAIN,
+                &format!("From the ledger of {namespace}/{install}, last written {} ago.", age(now - written)),
+            );
+            ledgers.push(json!({"namespace": namespace, "install": install, "writtenAt": written.to_string()}));
+        }
+        if self.state.ledgers.is_none() {
+            page.line(PLAIN, "From the workloads' events.");
+        }
+        json["from"] = if self.state.ledgers.is_some() { "ledger" } else { "events" }.into();
+        json["ledgers"] = ledgers.into();
     }
-    let from = if report.events.is_some() { "events" } else { "ledger" };
-    let json = json!({"pending": entries, "rolling": rolling, "failed": failed, "from": from, "ledgers": ledgers});
-    Answer { json, page, failed: false }
+}
+
+impl Item {
+    /// Adds its names to an entry.
+    fn json(&self, mut entry: Value) -> Value {
+        entry["kind"] = self.subject.kind.clone().into();
+        entry["namespace"] = self.subject.namespace.clone().into();
+        entry["name"] = self.subject.name.clone().into();
+        entry["install"] = self.install.clone().into();
+        entry
+    }
+}
+
+fn row(subject: &Subject, pending: &Pending, now: Time) -> Row {
+    let sources: Vec<String> = pending.sources.iter().map(|it| format!("{}/{}", it.kind.name(), it.name)).collect();
+    let is_stuck = pending.is(Wait::Halted) || pending.is(Wait::Retry);
+    vec![
+        cell(&subject.namespace),
+        cell(&subject.kind),
+        cell(&subject.name),
+        cell(&pending.since.map_or("-".into(), |since| age(now - since))),
+        (if is_stuck { BAD } else { WARN }, pending.reason.clone()),
+        cell(&if sources.is_empty() { "-".into() } else { sources.join(",") }),
+        cell(&pending.describe()),
+    ]
 }

@@ -5,11 +5,11 @@ use serde_json::Value;
 use super::inventory::{Inventory, WorkloadEntry};
 use super::manager::{Manager, Tool, writers};
 use super::object::Object;
+use crate::model::Annotation;
 use crate::model::edit::stamp_form;
 use crate::model::json::{items, text};
 use crate::model::policy::Method;
 use crate::model::settings::StampForm;
-use crate::model::{Annotation, Family};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Outlook {
@@ -61,7 +61,7 @@ impl Survival {
             let or = if survival.advice.is_empty() { "" } else { "or " };
             survival.advice.push(format!("{or}{name}: restart on the workload, which leaves its pod template alone"));
         }
-        if entry.workload.family == Family::Deployment && !entry.policy.pause.is_zero() && declares_paused(entry) {
+        if entry.workload.family.capabilities().pauses && !entry.policy.pause.is_zero() && declares_paused(entry) {
             survival.advice.push("remove `paused: false` from its manifest: applying it ends a pause, or fails".into());
         }
         survival
@@ -125,7 +125,8 @@ fn argo(inventory: &Inventory, entry: &WorkloadEntry, manager: &Manager, is_frag
     } else if is_fragile && !is_on("ServerSideApply") && manager.server_side != Some(true) {
         let reason = "for a custom kind Argo CD compares and replaces the whole list of containers";
         Survival::new(Outlook::Lost, reason, &[USE_ANNOTATIONS])
-    } else if is_fragile && entry.workload.family != Family::Rollout {
+    } else if is_fragile && entry.object.group() != "argoproj.io" {
+        // Argo's own Rollout is the one custom kind that is known to merge its lists by name.
         other(manager, true, true)
     } else if application.is_some() {
         Survival::new(Outlook::Survives, "Argo CD's diff and sync leave alone what is not in Git", &[])

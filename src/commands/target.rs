@@ -2,7 +2,7 @@
 
 use super::error::Error;
 use crate::model::scope::is_subdomain;
-use crate::model::{Family, Kind, KindId, Settings, SourceId, SourceKind};
+use crate::model::{Kind, KindId, Settings, SourceId, SourceKind};
 
 /// Reads the value of `-n`.
 pub fn namespace(text: &str) -> Result<String, &'static str> {
@@ -29,6 +29,14 @@ pub fn source(first: &str, second: Option<&str>) -> Result<SourceId, Error> {
     Ok(SourceId::new(kind, name))
 }
 
+/// Reads the name of a source whose data is in the cluster.
+pub fn data_source(first: &str, second: Option<&str>) -> Result<SourceId, Error> {
+    match source(first, second)? {
+        source if source.kind == SourceKind::SecretProviderClass => Err(Error::NoData(source.to_string())),
+        source => Ok(source),
+    }
+}
+
 /// The API group of an `apiVersion`.
 pub fn group(api_version: &str) -> &str {
     api_version.rsplit_once('/').map_or("", |(group, _)| group)
@@ -44,15 +52,7 @@ fn split<'a>(first: &'a str, second: Option<&'a str>, example: &'static str) -> 
 }
 
 fn names_kind(word: &str, kind: &Kind) -> bool {
-    let short = match kind.family {
-        Family::Deployment => "deploy",
-        Family::StatefulSet => "sts",
-        Family::DaemonSet => "ds",
-        Family::CronJob => "cj",
-        Family::Rollout => "ro",
-        Family::DeploymentConfig => "dc",
-        Family::Job | Family::Custom => &kind.name,
-    };
+    let short = kind.family.capabilities().short_name.unwrap_or(&kind.name);
     is_among(word, [&kind.name, &kind.plural, short], &kind.api_version)
 }
 

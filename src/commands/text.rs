@@ -1,6 +1,7 @@
 //! Output for people: lines and tables. The colours are dropped on the way out, unless that is a terminal.
 
-use std::fmt::Write;
+use std::fmt::Write as _;
+use std::io::{self, IsTerminal, Write};
 use std::time::Duration;
 
 use anstyle::{AnsiColor, Style};
@@ -45,7 +46,7 @@ impl Page {
 
     /// `label: text`
     pub fn labelled(&mut self, style: Style, label: &str, text: &str) {
-        self.put(style, &format!("{label}: "));
+        self.put(style, &format!("{}: ", printable(label)));
         self.line(PLAIN, text);
     }
 
@@ -58,25 +59,10 @@ impl Page {
     }
 
     /// Columns as kubectl prints them. Without rows there is nothing.
-    pub fn table(&mut self, header: &[&str], mut rows: Vec<Row>) {
-        if rows.is_empty() {
-            return;
-        }
-        rows.insert(0, header.iter().map(|title| (BOLD, (*title).into())).collect());
-        let mut widths = vec![0; header.len()];
-        for (column, (_, text)) in rows.iter_mut().flat_map(|row| row.iter_mut().enumerate()) {
-            *text = printable(text);
-            widths[column] = widths[column].max(text.chars().count().min(MAX_COLUMN));
-        }
-        for row in &rows {
-            let mut padding = 0;
-            for ((style, text), width) in row.iter().zip(&widths) {
-                self.0.extend(std::iter::repeat_n(' ', padding));
-                self.put(*style, text);
-                padding = width.saturating_sub(text.chars().count()) + 3;
-            }
-            self.0.push('\n');
-        }
+    pub fn table(&mut self, header: &[&str], rows: Vec<Row>) {
+        let mut bytes = Vec::new();
+        write_table(&mut bytes, header, rows.into_iter()).ok();
+        self.0 += &String::from_utf8_lossy(&bytes);
     }
 
     fn put(&mut self, style: Style, text: &str) {
@@ -84,7 +70,55 @@ impl Page {
     }
 }
 
-fn printable(text: &str) -> String {
+/// A table whose rows are made twice, to be measured and to be written, and never held.
+pub fn write_table(out: &mut dyn Write, header: &[&str], rows: impl Iterator<Item = Row> + Clone) -> io::Result<()> {
+    if rows.clone().next().is_none() {
+        return Ok(());
+    }
+    let header: Row = header.iter().map(|title| (BOLD, (*title).into())).collect();
+    let mut widths = vec![0; header.len()];
+    let all = [header].into_iter().chain(rows);
+    for row in all.clone() {
+        for ((_, text), width) in row.iter().zip(&mut widths) {
+            *width = printable(text).chars().count().min(MAX_COLUMN).max(*width);
+        }
+    }
+    for row in all {
+        let mut padding = 0;
+        for ((style, text), width) in row.iter().zip(&widths) {
+            let text = printable(text);
+            write!(out, "{:padding$}{style}{text}{style:#}", "")?;
+            padding = width.saturating_sub(text.chars().count()) + 3;
+        }
+        writeln!(out)?;
+    }
+    Ok(())
+}
+
+/// One line on a terminal that says how far a command has come, and is gone when it is dropped.
+pub struct Progress {
+    is_shown: bool,
+}
+
+impl Progress {
+    pub fn new() -> Self {
+        Self { is_shown: io::stderr().is_terminal() }
+    }
+
+    pub fn show(&self, text: &str) {
+        if self.is_shown {
+            write!(io::stderr(), "\r\x1b[K{text}").ok();
+        }
+    }
+}
+
+impl Drop for Progress {
+    fn drop(&mut self) {
+        self.show("");
+    }
+}
+
+pub fn printable(text: &str) -> String {
     let mut shown = String::with_capacity(text.len());
     for c in text.chars() {
         // The second group reorders the text that follows it.

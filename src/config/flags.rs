@@ -11,25 +11,6 @@ use crate::model::settings::{Keys, OnRevert, StampForm, Strategy};
 use crate::model::window::Schedule;
 use crate::model::{Annotation, AnnotationNames, duration};
 
-/// Every flag of the controller. The subcommands take them too.
-#[derive(Args, Clone)]
-pub struct Flags {
-    #[command(flatten)]
-    pub(super) reloads: ReloadFlags,
-    #[command(flatten)]
-    pub(super) safety: SafetyFlags,
-    #[command(flatten)]
-    pub(super) scope: ScopeFlags,
-    #[command(flatten)]
-    pub(super) process: ProcessFlags,
-    #[command(flatten)]
-    pub(super) lease: LeaseFlags,
-    #[command(flatten)]
-    pub(super) outputs: OutputFlags,
-    #[command(flatten)]
-    pub(super) renames: Renames,
-}
-
 /// Turns a `bool` field into a flag that takes `--x`, `--x=true` and `--x true`.
 trait Switch {
     fn switch(self, default: bool) -> Self;

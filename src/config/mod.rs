@@ -3,6 +3,7 @@
 mod alerts;
 mod error;
 mod flags;
+mod rules;
 mod scope;
 mod values;
 
@@ -12,16 +13,39 @@ use std::time::Duration;
 
 pub(crate) use alerts::AlertEvent;
 pub use alerts::{AlertConfig, Sink};
+use clap::{Args, Command, FromArgMatches};
 pub use error::BadFlag;
 use error::Cause;
-pub use flags::Flags;
-use flags::LeaseFlags;
+use flags::{LeaseFlags, OutputFlags, ProcessFlags, ReloadFlags, Renames, SafetyFlags, ScopeFlags};
 use reqwest::Url;
+pub(crate) use rules::RuleFlags;
 pub use values::{Address, Environment, LogFormat, LogLevel};
 
 use crate::model::Settings;
 pub use crate::model::scope::Scope;
 use crate::model::settings::Defaults;
+
+/// Every flag of the controller. The subcommands take them too.
+#[derive(Args, Clone)]
+pub struct Flags {
+    // It comes first, since each of the others takes its values out of the matches.
+    #[command(flatten)]
+    rules: RuleFlags,
+    #[command(flatten)]
+    reloads: ReloadFlags,
+    #[command(flatten)]
+    safety: SafetyFlags,
+    #[command(flatten)]
+    scope: ScopeFlags,
+    #[command(flatten)]
+    process: ProcessFlags,
+    #[command(flatten)]
+    lease: LeaseFlags,
+    #[command(flatten)]
+    outputs: OutputFlags,
+    #[command(flatten)]
+    renames: Renames,
+}
 
 /// Everything that the process was told. It has no `Debug`, since its URLs are credentials.
 #[derive(Clone)]
@@ -54,6 +78,8 @@ pub struct Config {
     pub alerts: Option<AlertConfig>,
     /// One line for each flag that was given and does nothing, saying why.
     pub notes: Vec<String>,
+    /// The flags that `settings` was made from.
+    pub(crate) rules: RuleFlags,
 }
 
 /// The leader election.
@@ -76,7 +102,7 @@ pub struct LeaseConfig {
 impl Config {
     /// Checks the flags against each other and the environment.
     pub fn new(flags: Flags, env: Environment) -> Result<Self, BadFlag> {
-        let Flags { reloads, safety, scope, process, lease, outputs, renames } = flags;
+        let Flags { reloads, safety, scope, process, lease, outputs, renames, mut rules } = flags;
         let mut notes = Vec::new();
         let webhook_url = values::url("--webhook-url or RELOADER_WEBHOOK_URL", outputs.webhook_url.as_deref())?;
         let settings = Settings {
@@ -105,6 +131,10 @@ impl Config {
         };
         if settings.rollout_timeout.is_zero() {
             return Err(BadFlag::new("--rollout-timeout", Cause::ZeroTimeout));
+        }
+        // KUBERNETES_NAMESPACE may have stood in for the flag.
+        if !settings.scope.namespaces.is_empty() {
+            rules.set("namespaces", vec![settings.scope.namespaces.join(",")]);
         }
         let alerts = AlertConfig::new(&outputs, env, &mut notes)?;
         let idle = [
@@ -152,7 +182,16 @@ impl Config {
             webhook_url,
             alerts,
             notes,
+            rules,
         })
+    }
+
+    /// The rules that another process's flags give, with this one's winning. `None` if they cannot be read.
+    pub(crate) fn settings_over(&self, theirs: &RuleFlags) -> Option<Settings> {
+        let command = Flags::augment_args(Command::new("reloader").no_binary_name(true).args_override_self(true));
+        let matches = command.try_get_matches_from(theirs.overridden_by(&self.rules).words()).ok()?;
+        let merged = Self::new(Flags::from_arg_matches(&matches).ok()?, &|_| None).ok()?;
+        Some(Settings { webhook: self.settings.webhook, ..Arc::unwrap_or_clone(merged.settings) })
     }
 
     /// The name after which the ledger is named.

@@ -23,6 +23,7 @@ use self::waiters::Waiters;
 use crate::cluster::{Api, ConnectError, Election, Informers};
 use crate::config::{Address, Config, process_environment};
 use crate::engine::Engine;
+use crate::heartbeat::Heartbeat;
 use crate::host::{Gate, Host};
 use crate::ledger::Ledger;
 use crate::observe::{self, Endpoint, Metrics, Probe};
@@ -88,6 +89,7 @@ pub async fn run(config: Config, module: Option<Module>, shutdown: CancellationT
         config.lease.clone().map(|lease| Election::new(api.clone(), lease, &namespace, identity.clone()));
     let writer = api.fenced(election.as_ref().map(Election::guard));
     let ledger = Arc::new(Ledger::new(writer.clone(), &namespace, config.install(), &identity));
+    let mut heartbeat = Heartbeat::new(writer.clone(), &config, &namespace, &identity);
     let (input, inputs) = mpsc::channel(INPUT_QUEUE);
     let (message, messages) = mpsc::unbounded_channel();
     let (set_role, role) = watch::channel(Role::Starting);
@@ -126,10 +128,18 @@ pub async fn run(config: Config, module: Option<Module>, shutdown: CancellationT
         info!("Stopping");
         sleep(WRITES_PATIENCE).await;
     };
+    let mut publisher = role.clone();
+    let publish = async {
+        if settings.dry_run || publisher.wait_for(|role| *role == Role::Leader).await.is_err() {
+            return std::future::pending().await;
+        }
+        heartbeat.run().await
+    };
     tokio::select! {
         biased;
         fatal = leader::lead(election.as_mut(), Some(ledger).filter(|_| !settings.dry_run), &input, &set_role) => return Err(fatal),
         () = overdue => warn!("Some writes have not ended; whatever they leave owed is caught up at the next start"),
+        never = publish => match never {},
         () = event_loop.run(Channels { inputs, probes, messages, role, shutdown: shutdown.clone() }) => {}
     }
 
@@ -139,6 +149,7 @@ pub async fn run(config: Config, module: Option<Module>, shutdown: CancellationT
     if let Some(module) = module {
         timeout(MESSAGES_PATIENCE, module).await.ok();
     }
+    timeout(MESSAGES_PATIENCE, heartbeat.stop()).await.ok();
     if let Some(election) = &mut election {
         election.release().await;
     }

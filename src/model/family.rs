@@ -77,6 +77,10 @@ pub(crate) enum TemplateRole {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Capabilities {
     pub origin: Origin,
+    /// What kubectl takes in place of its name.
+    pub short_name: Option<&'static str>,
+    /// The flag without which it is not watched.
+    pub enabled_by: Option<&'static str>,
     /// The JSON pointer to its pod template, unless `--workload-kind` gives another.
     pub template: &'static str,
     /// The JSON pointer to the label selector of its pods.
@@ -97,6 +101,8 @@ pub(crate) struct Capabilities {
 
 const PLAIN: Capabilities = Capabilities {
     origin: Origin::Kubernetes,
+    short_name: None,
+    enabled_by: None,
     template: "/spec/template",
     selector: "/spec/selector",
     replicas: "/spec/replicas",
@@ -111,12 +117,18 @@ const PLAIN: Capabilities = Capabilities {
 impl Family {
     pub(crate) fn capabilities(self) -> &'static Capabilities {
         match self {
-            Self::Deployment => &Capabilities { pauses: true, template_role: TemplateRole::Lends, ..PLAIN },
-            Self::StatefulSet => &Capabilities { status: StatusForm::Ordinals, ..PLAIN },
-            Self::DaemonSet => {
-                &Capabilities { status: StatusForm::Nodes, replicas: "/status/desiredNumberScheduled", ..PLAIN }
+            Self::Deployment => {
+                &Capabilities { short_name: Some("deploy"), pauses: true, template_role: TemplateRole::Lends, ..PLAIN }
             }
+            Self::StatefulSet => &Capabilities { short_name: Some("sts"), status: StatusForm::Ordinals, ..PLAIN },
+            Self::DaemonSet => &Capabilities {
+                short_name: Some("ds"),
+                status: StatusForm::Nodes,
+                replicas: "/status/desiredNumberScheduled",
+                ..PLAIN
+            },
             Self::CronJob => &Capabilities {
+                short_name: Some("cj"),
                 template: "/spec/jobTemplate/spec/template",
                 job_spec: Some("/spec/jobTemplate/spec"),
                 status: StatusForm::None,
@@ -132,13 +144,20 @@ impl Family {
                 ..PLAIN
             },
             Self::Rollout => &Capabilities {
+                short_name: Some("ro"),
+                enabled_by: Some("--is-Argo-Rollouts"),
                 origin: Origin::Extension,
                 status: StatusForm::Phase,
                 restart: Method::RestartAt,
                 template_role: TemplateRole::Borrows,
                 ..PLAIN
             },
-            Self::DeploymentConfig => &Capabilities { origin: Origin::Extension, ..PLAIN },
+            Self::DeploymentConfig => &Capabilities {
+                short_name: Some("dc"),
+                enabled_by: Some("--is-openshift"),
+                origin: Origin::Extension,
+                ..PLAIN
+            },
             Self::Custom => &Capabilities { origin: Origin::User, status: StatusForm::Unknown, ..PLAIN },
         }
     }

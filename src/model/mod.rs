@@ -10,6 +10,7 @@ pub mod duration;
 pub mod edit;
 pub mod extras;
 pub(crate) mod family;
+pub(crate) mod freshness;
 pub mod job;
 pub(crate) mod json;
 pub mod kind;

@@ -68,7 +68,10 @@ fn they_answer_someone_who_may_not_read_secrets_and_never_write() {
     assert_eq!(ask(&s, "check")["findings"], json!([]));
 
     until("the audit log to show the calls", || s.calls().iter().filter(|it| it.resource == "secrets").count() >= 3);
-    assert!(s.calls().iter().all(|call| call.is_read() && call.namespace == s.ns), "{:#?}", s.calls());
+    // They look for the controller too, and asking for one's own rights stores nothing.
+    for call in s.calls().iter().filter(|call| call.resource != "selfsubjectrulesreviews") {
+        assert!(call.is_read() && (call.namespace == s.ns || call.namespace == s.home), "{call:?}");
+    }
 }
 
 #[test]

@@ -35,10 +35,15 @@ pub fn watch_rules() -> Vec<Value> {
     ]
 }
 
-/// The rights that an install needs in its own namespace for its ledger.
+/// The rights that an install needs in its own namespace for its ledger and its heartbeat.
 pub fn ledger_rules(install: &str) -> Vec<Value> {
     let names = Value::from_iter((0..16).map(|shard| format!("{install}-ledger-{shard:02}")));
-    vec![rule("", "secrets", "create"), rule("", "secrets", "get update").with("/resourceNames", names)]
+    vec![
+        rule("", "secrets", "create"),
+        rule("", "secrets", "get update").with("/resourceNames", names),
+        rule("coordination.k8s.io", "leases", "create"),
+        rule("coordination.k8s.io", "leases", "get update").with("/resourceNames", [format!("{install}-status")]),
+    ]
 }
 
 /// A sandbox with the sources `settings` and `creds`, and no cluster-wide right.

@@ -10,7 +10,7 @@ use crate::render::{Objects, chart, chart_dir, helm, kustomize, plain, read, yam
 #[test]
 fn the_plain_manifests_are_the_chart_with_its_defaults() {
     let (plain, chart) = (plain(), chart("{fullnameOverride: reloader, namespace: reloader}"));
-    assert_eq!(plain.rights(), chart.rights());
+    assert_eq!((plain.rights(), plain.public_rights()), (chart.rights(), chart.public_rights()));
     let [plain, chart] = [plain, chart].map(|objects| {
         let mut spec = objects.one("Deployment")["spec"].clone();
         // The chart's labels are Stakater's, for the sake of an upgrade.

@@ -26,7 +26,8 @@ fn the_default_rights_are_exactly_these() {
         "* list pods",
         "* get replicasets.apps",
         "* create pods/eviction,events",
-        "home create secrets",
+        "home create secrets,leases.coordination.k8s.io",
+        "home get,update leases.coordination.k8s.io ops-reloader-status",
     ]);
     for shard in 0..16 {
         expected.extend(rights(&[&format!("home get,update secrets ops-reloader-ledger-{shard:02}")]));
@@ -81,14 +82,7 @@ fn each_value_adds_and_removes_its_own_rights() {
             &[],
         ),
         ("rbac: {extraRules: [{apiGroups: [a.io], resources: [as], verbs: [get]}]}", &["* get as.a.io"], &[]),
-        (
-            "enableHA: true",
-            &[
-                "home create leases.coordination.k8s.io",
-                "home get,update leases.coordination.k8s.io stakater-reloader-lock",
-            ],
-            &[],
-        ),
+        ("enableHA: true", &["home get,update leases.coordination.k8s.io stakater-reloader-lock"], &[]),
         (
             "enableHA: true, leaderElection: {id: lock, namespace: locks}",
             &["locks create leases.coordination.k8s.io", "locks get,update leases.coordination.k8s.io lock"],
@@ -123,6 +117,18 @@ fn named_namespaces_get_roles_and_nothing_is_cluster_wide() {
     let expected = everywhere.iter().flat_map(|right| ["a", "b", "home"].map(|name| right.replace('*', name)));
     let scoped = chart_with(&format!("{values}, watchGlobally: false, namespaces: [a, b], namespaceSelector: c"));
     assert_eq!(scoped.rights(), expected.collect());
+}
+
+#[test]
+fn everyone_may_read_the_status_and_nothing_else() {
+    let lease = "home get leases.coordination.k8s.io ops-reloader-status";
+    let pointer = |scope| format!("{scope} get leases.coordination.k8s.io home/ops-reloader-status");
+    assert_eq!(chart_with("").public_rights(), rights(&[lease, &pointer("*")]));
+    let scoped = chart_with("watchGlobally: false, namespaces: [a]").public_rights();
+    assert_eq!(scoped, rights(&[lease, &pointer("a"), &pointer("home")]));
+    for values in ["rbac: {shareStatus: false}", "dryRun: true"] {
+        assert_eq!(chart_with(values).public_rights(), rights(&[]), "{values}");
+    }
 }
 
 #[test]

@@ -113,9 +113,20 @@ impl Objects {
     /// What the pod's account may do, each as `NAMESPACE VERB RESOURCE[.GROUP] [NAME]`, with `*` for everywhere.
     pub fn rights(&self) -> BTreeSet<String> {
         let (account, home) = (&self.pod()["serviceAccountName"], self.one("Deployment").namespace());
-        let subject = json!({"kind": "ServiceAccount", "name": account, "namespace": home});
+        self.granted(json!({"kind": "ServiceAccount", "name": account, "namespace": home}))
+    }
+
+    /// The same, for every authenticated user.
+    pub fn public_rights(&self) -> BTreeSet<String> {
+        self.granted(everyone())
+    }
+
+    fn granted(&self, subject: Value) -> BTreeSet<String> {
         let mut rights = BTreeSet::new();
         for binding in self.all("RoleBinding").chain(self.all("ClusterRoleBinding")) {
+            if (binding["subjects"] == json!([everyone()])) != (subject == everyone()) {
+                continue;
+            }
             assert_eq!(binding["subjects"], json!([subject]));
             let bound =
                 |role: &&Value| role.name() == binding.text("/roleRef/name") && role.namespace() == binding.namespace();
@@ -125,6 +136,10 @@ impl Objects {
         }
         rights
     }
+}
+
+fn everyone() -> Value {
+    json!({"apiGroup": "rbac.authorization.k8s.io", "kind": "Group", "name": "system:authenticated"})
 }
 
 fn spell_out(scope: &str, rule: &Value) -> Vec<String> {

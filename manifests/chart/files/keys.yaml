@@ -30,7 +30,7 @@
       readinessProbe: {initialDelaySeconds, periodSeconds, timeoutSeconds, successThreshold, failureThreshold},
     },
     serviceAccount: {create, name, labels, annotations, automountServiceAccountToken},
-    rbac: {enabled, labels, annotations, evictPods, extraRules},
+    rbac: {enabled, labels, annotations, evictPods, shareStatus, extraRules},
     service: {port, labels, annotations, ipFamilyPolicy, ipFamilies},
     podDisruptionBudget: {enabled, minAvailable, maxUnavailable},
     netpol: {enabled, from, to, extraEgress},

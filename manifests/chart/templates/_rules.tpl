@@ -85,13 +85,27 @@
   {{- end }}
 {{- end }}
 
+{{- /* The Lease in which the controller publishes its settings and a heartbeat. */ -}}
+{{- define "reloader.rules.status" -}}
+{{- include "reloader.rule" (list "coordination.k8s.io" (list "leases") (list "create")) }}
+{{- include "reloader.rule" (list "coordination.k8s.io" (list "leases") (list "get" "update")) }}
+  resourceNames: [{{ printf "%s-status" (include "reloader.fullname" .) | quote }}]
+{{- end }}
+
+{{- /* (list NAME): the right to read one Lease. */ -}}
+{{- define "reloader.rules.reader" -}}
+{{- include "reloader.rule" (list "coordination.k8s.io" (list "leases") (list "get")) }}
+  resourceNames: {{ toJson . }}
+{{- end }}
+
 {{- define "reloader.rules.lease" -}}
 {{- include "reloader.rule" (list "coordination.k8s.io" (list "leases") (list "create")) }}
 {{- include "reloader.rule" (list "coordination.k8s.io" (list "leases") (list "get" "update")) }}
   resourceNames: [{{ (.Values.reloader.leaderElection).id | default "stakater-reloader-lock" | quote }}]
 {{- end }}
 
-{{- /* (dict "root" $ "suffix" S "rules" YAML "namespace" N): a Role and its binding, or cluster-wide ones without N. */ -}}
+{{- /* (dict "root" $ "suffix" S "rules" YAML "namespace" N): a Role and its binding, or cluster-wide ones without N.
+  They are for the service account, or with "everyone" for every authenticated user. */ -}}
 {{- define "reloader.grant" -}}
 {{- $kind := ternary "ClusterRole" "Role" (not .namespace) }}
 {{- $meta := dict "root" .root "namespace" .namespace "cluster" (not .namespace) "from" .root.Values.reloader.rbac }}
@@ -109,7 +123,13 @@ roleRef:
   kind: {{ $kind }}
   name: {{ print (include "reloader.fullname" .root) .suffix | quote }}
 subjects:
+{{- if .everyone }}
+  - apiGroup: rbac.authorization.k8s.io
+    kind: Group
+    name: system:authenticated
+{{- else }}
   - kind: ServiceAccount
     name: {{ include "reloader.account" .root | quote }}
     namespace: {{ include "reloader.namespace" .root | quote }}
+{{- end }}
 {{- end }}

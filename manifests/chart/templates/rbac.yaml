@@ -17,7 +17,18 @@ imagePullSecrets: {{- nindent 2 . }}
     {{- include "reloader.grant" (dict "root" $ "suffix" "-role" "rules" $rules "namespace" .) }}
   {{- end }}
   {{- if not $r.dryRun }}
-    {{- include "reloader.grant" (dict "root" . "suffix" "-metadata-role" "rules" (include "reloader.rules.ledger" .) "namespace" $home) }}
+    {{- $own := print (include "reloader.rules.ledger" .) (include "reloader.rules.status" .) }}
+    {{- include "reloader.grant" (dict "root" . "suffix" "-metadata-role" "rules" $own "namespace" $home) }}
+    {{- if ne (toString $r.rbac.shareStatus) "false" }}
+      {{- $lease := printf "%s-status" (include "reloader.fullname" .) }}
+      {{- $read := include "reloader.rules.reader" (list $lease) }}
+      {{- include "reloader.grant" (dict "root" . "suffix" "-status-role" "rules" $read "namespace" $home "everyone" true) }}
+      {{- /* No object has a slash in its name, so this grants nothing. It tells the commands where that Lease is. */}}
+      {{- $pointer := include "reloader.rules.reader" (list (printf "%s/%s" $home $lease)) }}
+      {{- range include "reloader.scopes" . | fromJsonArray }}
+        {{- include "reloader.grant" (dict "root" $ "suffix" "-locator-role" "rules" $pointer "namespace" . "everyone" true) }}
+      {{- end }}
+    {{- end }}
     {{- if $r.enableHA }}
       {{- $namespace := ($r.leaderElection).namespace | default $home }}
       {{- include "reloader.grant" (dict "root" . "suffix" "-lease-role" "rules" (include "reloader.rules.lease" .) "namespace" $namespace) }}

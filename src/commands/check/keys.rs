@@ -6,9 +6,9 @@ use super::nested;
 use super::review::{ANNOTATIONS, Level, Review};
 use super::spelling::{self, Key};
 use crate::commands::inventory::{Inventory, WorkloadEntry};
+use crate::model::Annotation;
 use crate::model::annotation::{boolean, quote};
 use crate::model::json::items;
-use crate::model::{Annotation, Family};
 
 const LABELS: &str = "/metadata/labels";
 
@@ -45,7 +45,7 @@ pub fn workload(review: &mut Review, entry: &WorkloadEntry) {
                 };
                 let message = format!("{name}: belongs on a ConfigMap or Secret, not on this {kind}; {instead}");
                 review.add(Level::Finding, path, message);
-            } else if annotation == Annotation::PausedAt && entry.workload.family != Family::Deployment {
+            } else if annotation == Annotation::PausedAt && !entry.workload.family.capabilities().pauses {
                 let message = format!("{name}: is written by the controller, and only on a Deployment");
                 review.add(Level::Finding, path, message);
             } else if let (Some(own), Some(here)) = (own, here)

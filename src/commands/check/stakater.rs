@@ -4,7 +4,7 @@ use super::review::Review;
 use crate::commands::inventory::WorkloadEntry;
 use crate::model::annotation::quote;
 use crate::model::policy::Method;
-use crate::model::{Annotation, Family, SourceKind};
+use crate::model::{Annotation, SourceKind};
 
 pub fn workload(review: &mut Review, entry: &WorkloadEntry) {
     let WorkloadEntry { workload, policy, .. } = entry;
@@ -17,7 +17,7 @@ pub fn workload(review: &mut Review, entry: &WorkloadEntry) {
     if policy.is_opted_in() {
         let evicts = policy.method == Method::Evict;
         differs(Annotation::Strategy, evicts, "the pods are evicted, where Stakater restarts only Argo Rollouts");
-        let pauses = !policy.pause.is_zero() && workload.family != Family::Deployment;
+        let pauses = !policy.pause.is_zero() && !workload.family.capabilities().pauses;
         differs(Annotation::PausePeriod, pauses, "the reload is held back, where Stakater pauses only Deployments");
         let odd_search = policy.opt_ins().any(|it| it == Annotation::Search)
             && workload.annotation(Annotation::Search) != Some("true");

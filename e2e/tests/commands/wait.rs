@@ -1,0 +1,90 @@
+//! `wait`, beside a running controller.
+
+use std::process::Command;
+
+use e2e::objects::*;
+use e2e::{CRASH, Sandbox, ScratchDir, kubectl_bin, reloader_bin, run, until};
+
+use crate::{let_time_pass, typed};
+
+fn app(name: &str) -> Value {
+    deployment(name).auto().using(env_from(SECRET, "db"))
+}
+
+fn assert_all_have_it(s: &Sandbox, name: &str) {
+    assert!(s.pods(name).iter().all(|pod| s.kubelet().is_current(pod)), "{name} has a pod with the old data");
+}
+
+#[test]
+fn the_pipeline_of_the_manual_returns_once_every_pod_has_the_new_secret() {
+    let s = Sandbox::new();
+    s.add([secret("db"), app("web").replicas(2).slow(1.0), app("evicted").annotated(STRATEGY, "restart")]);
+    s.start(&["--debounce=0"]);
+
+    let manual = include_str!("../../../docs/recipes.md");
+    let script = manual.split("```sh\n").find(|block| block.contains("reloader wait")).unwrap();
+    let script = script.split("```").next().unwrap().replace("shop", &s.ns);
+    let bin = ScratchDir::new();
+    std::os::unix::fs::symlink(reloader_bin(), bin.join("reloader")).unwrap();
+    std::os::unix::fs::symlink(kubectl_bin(), bin.join("kubectl")).unwrap();
+    bin.write("new-password", "hunter2");
+    let mut shell = Command::new("/bin/sh");
+    shell.env_clear().env("PATH", &*bin).env("KUBECONFIG", &s.kubeconfig).env("RELOADER_NAMESPACE", &s.home);
+    let output = run(shell.current_dir(&*bin).args(["-c", &script])).success();
+    assert!(output.contains("has reached 2 workloads") && !output.contains("hunter2"), "{output}");
+    assert_all_have_it(&s, "web");
+    assert_all_have_it(&s, "evicted");
+}
+
+#[test]
+fn it_does_not_return_before_the_controller_has_seen_the_change() {
+    let s = Sandbox::new();
+    s.add([secret("db").entry("extra", "x")]);
+    let_time_pass();
+    s.add([app("web")]);
+    let controller = s.start(&[]);
+    typed(&s, "wait secret/db --timeout=20s").success();
+
+    // A key that is removed leaves no date behind.
+    controller.signal("STOP");
+    s.api.patch(SECRET, &s.ns, "db", &json!({"data": {"extra": null}}));
+    let early = typed(&s, "wait secret/db --timeout=4s");
+    assert!(early.code == Some(1) && early.stdout.contains("Timed out"), "{early:?}");
+    controller.signal("CONT");
+    typed(&s, "wait secret/db --timeout=20s").success();
+    assert_all_have_it(&s, "web");
+}
+
+#[test]
+fn a_write_that_reloads_nothing_is_not_waited_for_and_a_hold_is() {
+    let s = Sandbox::new();
+    let picky = deployment("picky").auto().annotated("reloader/keys", "used").using(env_key(SECRET, "db", "key"));
+    s.api.apply(&s.ns, &secret("db").labelled("release", "1"), "pipeline");
+    s.add([picky, app("held").annotated(HOLD, "true")]);
+    s.start(&["--debounce=0"]);
+    let_time_pass();
+    s.api.apply(&s.ns, &secret("db").labelled("release", "2"), "pipeline");
+    typed(&s, "wait secret/db --timeout=20s").success();
+
+    s.set(SECRET, "db", "other", "x");
+    s.wait_event("held", "ReloadWaiting", "hold");
+    let held = typed(&s, "wait secret/db --timeout=0");
+    assert!(held.code == Some(1) && held.stdout.contains("hold") && held.stdout.contains("for 1 workload"), "{held:?}");
+    s.assert_rollouts(&[("picky", 0), ("held", 0)]);
+}
+
+#[test]
+fn it_fails_with_the_change_and_not_with_the_one_before() {
+    let s = Sandbox::new();
+    s.add([secret("db"), app("a"), app("b")]);
+    s.start(&["--max-concurrent-rollouts=1", "--rollout-timeout=3s"]);
+    s.set(SECRET, "db", "key", CRASH);
+    let failed = typed(&s, "wait secret/db --timeout=40s");
+    assert!(failed.code == Some(1) && !failed.stdout.contains("Timed out"), "{failed:?}");
+
+    until("the halt", || ["a", "b"].iter().any(|name| !s.events(name, "ReloadHalted").is_empty()));
+    s.change(SECRET, "db");
+    typed(&s, "wait secret/db --timeout=40s").success();
+    assert_all_have_it(&s, "a");
+    assert_all_have_it(&s, "b");
+}

@@ -1,0 +1,119 @@
+//! What an audit keeps of the pods: a few words for each pod and source.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
+
+use crate::commands::inventory::{Inventory, Presence};
+use crate::commands::object::Subject;
+use crate::commands::pods::Pod;
+use crate::commands::verdict;
+use crate::model::SourceId;
+use crate::model::freshness::{Freshness, Written};
+
+pub struct PodName {
+    pub name: Box<str>,
+    pub workload: Rc<Subject>,
+    pub is_leaving: bool,
+}
+
+/// A source within the namespace of the pods that use it.
+pub struct UsedSource {
+    pub id: SourceId,
+    pub written: Option<Written>,
+}
+
+/// One pod and one source.
+pub struct Row {
+    pub pod: Rc<PodName>,
+    pub source: Rc<UsedSource>,
+    pub state: Freshness,
+    /// Whether a change of the source would reload the pod.
+    pub is_protected: bool,
+}
+
+pub struct Findings<'a> {
+    inventory: &'a Inventory,
+    only: Option<&'a SourceId>,
+    pub rows: Vec<Row>,
+    /// Under `--unprotected`, the workloads that have no pod now, each with a source that would not reload it.
+    pub idle: Vec<(Subject, SourceId)>,
+    /// The sources of the namespace being read. Pods are listed by namespace, and within that by name.
+    sources: BTreeMap<SourceId, Rc<UsedSource>>,
+}
+
+impl<'a> Findings<'a> {
+    pub fn new(inventory: &'a Inventory, only: Option<&'a SourceId>) -> Self {
+        Self { inventory, only, rows: Vec::new(), idle: Vec::new(), sources: BTreeMap::new() }
+    }
+
+    pub fn add(&mut self, pod: Pod) {
+        let previous = self.rows.last().map(|row| row.pod.workload.clone());
+        if previous.as_ref().is_none_or(|previous| previous.namespace != pod.owner.namespace) {
+            self.sources.clear();
+        }
+        let workload = previous.filter(|previous| **previous == pod.owner).unwrap_or_else(|| Rc::new(pod.owner));
+        let name = Rc::new(PodName { name: pod.name.into(), workload, is_leaving: pod.is_leaving });
+
+        for id in pod.readings.sources().filter(|id| self.only.is_none_or(|only| only == *id)) {
+            let source = self.sources.entry(id.clone()).or_insert_with(|| {
+                let written = match self.inventory.source(&name.workload.namespace, id) {
+                    Presence::Found(source) => source.written,
+                    Presence::Missing | Presence::Unknown => None,
+                };
+                Rc::new(UsedSource { id: id.clone(), written })
+            });
+            self.rows.push(Row {
+                pod: name.clone(),
+                source: source.clone(),
+                state: pod.readings.freshness(id, source.written).unwrap_or(Freshness::Unknown),
+                is_protected: pod.workloads.iter().any(|entry| verdict::judge(self.inventory, entry, id).reloads),
+            });
+        }
+    }
+
+    /// Keeps what no change would reload. A Job reads its sources anew at each run, so it counts only while it runs.
+    pub fn keep_unprotected(&mut self) {
+        let running: BTreeSet<&Subject> = self.rows.iter().map(|row| &*row.pod.workload).collect();
+        let lenders = self.inventory.workloads.iter().filter_map(|entry| {
+            Some(Subject::new(entry.object.namespace(), "Deployment", &entry.workload.lender.as_ref()?.name))
+        });
+        let lenders: BTreeSet<Subject> = lenders.collect();
+        for entry in self.inventory.workloads.iter().filter(|entry| !entry.workload.family.is_batch()) {
+            let subject = entry.object.subject();
+            if running.contains(&subject) || lenders.contains(&subject) {
+                continue;
+            }
+            let sources = entry.workload.references().iter().map(|reference| &reference.source);
+            for id in sources.filter(|id| self.only.is_none_or(|only| only == *id)) {
+                if !verdict::judge(self.inventory, entry, id).reloads {
+                    self.idle.push((subject.clone(), id.clone()));
+                }
+            }
+        }
+        self.rows.retain(|row| !row.is_protected);
+    }
+
+    pub fn sort(&mut self) {
+        fn key(row: &Row) -> (&Subject, &SourceId, &str) {
+            (&row.pod.workload, &row.source.id, &row.pod.name)
+        }
+        self.rows.sort_unstable_by(|a, b| key(a).cmp(&key(b)));
+    }
+
+    /// The rows of each workload and source, once they are sorted.
+    pub fn groups(&self) -> impl Iterator<Item = &[Row]> + Clone {
+        self.rows.chunk_by(|a, b| a.pod.workload == b.pod.workload && a.source.id == b.source.id)
+    }
+
+    /// Each pod once, in the worst state that any of its sources has.
+    pub fn count_pods(&self) -> BTreeMap<Freshness, usize> {
+        let mut worst = BTreeMap::new();
+        for row in &self.rows {
+            let state = worst.entry(Rc::as_ptr(&row.pod)).or_insert(row.state);
+            *state = row.state.max(*state);
+        }
+        let mut counts = BTreeMap::new();
+        worst.into_values().for_each(|state| *counts.entry(state).or_default() += 1);
+        counts
+    }
+}

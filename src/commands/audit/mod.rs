@@ -1,0 +1,56 @@
+//! `audit`: for every running pod and each source that it uses, whether it started on today's data.
+
+mod findings;
+mod report;
+
+use self::findings::Findings;
+use self::report::Report;
+use super::answer::Gaps;
+use super::args::Audit;
+use super::error::Error;
+use super::inventory::{Need, Presence, Purpose};
+use super::live::{Live, place};
+use super::pods::Pods;
+use super::text::{Progress, count};
+use super::{gather, target};
+use crate::config::Config;
+
+/// How many pods are read between two lines of progress.
+const PROGRESS_STEP: usize = 500;
+
+pub async fn run(args: &Audit, config: &Config, gaps: &mut Gaps) -> Result<bool, Error> {
+    let only = args.target.as_deref().map(|target| target::data_source(target, args.name.as_deref())).transpose()?;
+    let live = Live::for_view(config, &args.view, gaps).await?;
+    let progress = Progress::new();
+    progress.show("Reading workloads and sources");
+    let need = only.as_ref().map_or(Need::Everything, Need::Users);
+    let inventory = gather::read(&live, need, Purpose::Proof, gaps).await?;
+
+    let mut findings = Findings::new(&inventory, only.as_ref());
+    let mut pods = Pods::new(&live, &inventory);
+    let mut read = 0;
+    let take = |pod| {
+        findings.add(pod);
+        read += 1;
+        if read % PROGRESS_STEP == 0 {
+            progress.show(&format!("Read {}", count(read, "pod")));
+        }
+    };
+    pods.each(take).await?;
+    drop(progress);
+    gaps.errors.extend(pods.unread_owner.map(|error| Error::Incomplete(Box::new(error))));
+
+    // A slip in the name must not pass for a clean audit.
+    if let Some(source) = &only
+        && findings.rows.is_empty()
+        && inventory.sources.is_empty()
+        && matches!(inventory.source("", source), Presence::Missing)
+    {
+        return Err(Error::NotFound { what: source.to_string(), place: place(live.namespace.as_deref()) });
+    }
+    if args.unprotected {
+        findings.keep_unprotected();
+    }
+    findings.sort();
+    Ok(Report { findings: &findings, args, live: &live }.print(gaps))
+}

@@ -1,0 +1,187 @@
+//! Fills an inventory from a cluster, with what one command needs.
+
+use serde_json::Value;
+
+use super::answer::Gaps;
+use super::error::{Error, is_refusal};
+use super::inventory::{Inventory, Need, Purpose};
+use super::live::{Live, place};
+use super::manager::Manager;
+use super::object::Object;
+use crate::cluster::{Api, ApiError};
+use crate::ledger;
+use crate::model::scope::is_subdomain;
+use crate::model::source::HELM_RELEASE;
+use crate::model::{Kind, KindId, SourceKind};
+
+struct Gather<'a> {
+    live: &'a Live,
+    inventory: Inventory,
+    gaps: &'a mut Gaps,
+}
+
+pub async fn read(live: &Live, need: Need<'_>, purpose: Purpose, gaps: &mut Gaps) -> Result<Inventory, Error> {
+    let mut gather = Gather { live, inventory: Inventory::new(&live.settings, purpose), gaps };
+    gather.inventory.live = true;
+    let mut namespace = live.namespace.clone();
+    match need {
+        Need::Workload(kind, name) => namespace = Some(gather.workload_with_context(kind, name).await?),
+        Need::Users(_) | Need::Everything => gather.workloads().await?,
+    }
+    for kind in [SourceKind::ConfigMap, SourceKind::Secret] {
+        match need {
+            Need::Users(source) if source.kind != kind => {}
+            Need::Users(source) => gather.sources(kind, Some(&source.name), namespace.as_deref()).await?,
+            Need::Workload(..) | Need::Everything => gather.sources(kind, None, namespace.as_deref()).await?,
+        }
+    }
+    gather.namespaces(namespace.as_deref()).await;
+    gather.inventory.finish();
+    Ok(gather.inventory)
+}
+
+impl Gather<'_> {
+    /// Reads a workload, the one that lends it a template, and its Argo CD Application. It gives their namespace.
+    async fn workload_with_context(&mut self, kind: KindId, name: &str) -> Result<String, Error> {
+        self.workload(kind, name, self.live.namespace.as_deref()).await?;
+        let entry = self.inventory.find(kind, name, None)?;
+        let namespace = entry.object.namespace().to_owned();
+        let lender = entry.workload.lender.as_ref().map(|lender| lender.name.clone());
+        if let Some((name, kind)) = lender.zip(self.inventory.settings.deployment_kind())
+            && let Err(error) = self.workload(kind, &name, Some(&namespace)).await
+        {
+            self.gaps.warnings.push(error.to_string());
+        }
+        self.application().await;
+        Ok(namespace)
+    }
+
+    /// In one namespace this needs only the right to `get`.
+    async fn workload(&mut self, kind: KindId, name: &str, namespace: Option<&str>) -> Result<(), Error> {
+        let kind = self.inventory.settings.kind(kind).clone();
+        let found = async {
+            let path = self.live.api.collection(&kind, namespace).await?;
+            match namespace {
+                Some(_) => self.live.api.get(&format!("{path}/{name}")).await.map(|object| vec![object]),
+                None => self.live.list(&path, &format!("metadata.name={name}"), false).await,
+            }
+        };
+        let objects = found.await.map_err(|error| match error.code() {
+            Some(404) => Error::NotFound { what: format!("{} {name}", kind.name), place: place(namespace) },
+            _ => Error::api(format!("read {} {name}", kind.name))(error),
+        })?;
+        objects.into_iter().for_each(|object| add(&mut self.inventory, object, &kind.api_version, &kind.name));
+        Ok(())
+    }
+
+    /// The kinds that the controller does not watch are read too, so that the answer can say so.
+    async fn workloads(&mut self) -> Result<(), Error> {
+        let mut refused = Vec::new();
+        let mut any_listed = false;
+        for (id, kind) in self.inventory.settings.kinds.clone().iter().enumerate() {
+            let is_expected = self.inventory.watches(KindId(id)) && !kind.detected;
+            match self.workloads_of(kind).await {
+                Ok(()) => any_listed = true,
+                Err(_) if !is_expected => {}
+                Err(error) if error.is_not_found() => {
+                    self.gaps.warnings.push(format!("the cluster has no kind {} in {}", kind.name, kind.api_version));
+                }
+                Err(error) if is_refusal(&error) => refused.push(kind.plural.clone()),
+                Err(error) => return Err(Error::api(format!("list {}", kind.plural))(error)),
+            }
+        }
+        if refused.is_empty() {
+            return Ok(());
+        }
+        let error = Error::Forbidden { kinds: refused.join(", "), place: place(self.live.namespace.as_deref()) };
+        if !any_listed && self.inventory.purpose == Purpose::Advice {
+            return Err(error);
+        }
+        self.refused(error, "they are left out");
+        Ok(())
+    }
+
+    async fn workloads_of(&mut self, kind: &Kind) -> Result<(), ApiError> {
+        let path = self.live.api.collection(kind, self.live.namespace.as_deref()).await?;
+        self.live.each(&path, "", false, |object| add(&mut self.inventory, object, &kind.api_version, &kind.name)).await
+    }
+
+    async fn sources(&mut self, kind: SourceKind, name: Option<&str>, namespace: Option<&str>) -> Result<(), Error> {
+        // Metadata lacks a Secret's type, which the selector tells instead.
+        let classes = match kind {
+            SourceKind::Secret => vec![
+                (Some(format!("type!={HELM_RELEASE},type!={}", ledger::SECRET_TYPE)), None),
+                (Some(format!("type={HELM_RELEASE}")), Some(HELM_RELEASE)),
+            ],
+            _ => vec![(None, None)],
+        };
+        for (selector, secret_type) in classes {
+            let terms: Vec<String> = selector.into_iter().chain(name.map(|it| format!("metadata.name={it}"))).collect();
+            let take = |mut object: Value| {
+                object["type"] = secret_type.into();
+                add(&mut self.inventory, object, "v1", kind.name());
+            };
+            match self.live.each(&Api::path("v1", kind.plural(), namespace), &terms.join(","), true, take).await {
+                Ok(()) => {}
+                Err(error) if is_refusal(&error) => {
+                    let error = Error::Forbidden { kinds: kind.plural().into(), place: place(namespace) };
+                    self.refused(error, "their annotations and labels are not known");
+                    return Ok(());
+                }
+                Err(error) => return Err(Error::api(format!("list {}", kind.plural()))(error)),
+            }
+        }
+        self.inventory.listed.push(kind);
+        Ok(())
+    }
+
+    async fn namespaces(&mut self, namespace: Option<&str>) {
+        if !self.inventory.settings.scope.needs_labels() {
+            return;
+        }
+        let mut take = |object| add(&mut self.inventory, object, "v1", "Namespace");
+        let read = match namespace {
+            Some(name) => self.live.api.get(&format!("/api/v1/namespaces/{name}")).await.map(&mut take),
+            None => self.live.each("/api/v1/namespaces", "", true, take).await,
+        };
+        if let Err(error) = read {
+            self.gaps.warnings.push(format!("--namespace-selector is taken to admit it all: {error}"));
+        }
+    }
+
+    /// The Argo CD Application of the last workload read. It may be in another cluster, so its absence is no error.
+    async fn application(&mut self) {
+        const API: &str = "argoproj.io/v1alpha1";
+        let manager = self.inventory.workloads.last().and_then(|entry| Manager::of(&entry.object));
+        let Some((namespace, name)) = manager.as_ref().and_then(Manager::application) else { return };
+        if !namespace.into_iter().chain([name]).all(is_subdomain) {
+            return;
+        }
+        let path = format!("/apis/{API}/namespaces/{}/applications/{name}", namespace.unwrap_or("argocd"));
+        let found = match self.live.api.get(&path).await {
+            Ok(object) => vec![object],
+            Err(_) => {
+                let query = format!("metadata.name={name}");
+                self.live.list(&format!("/apis/{API}/applications"), &query, false).await.unwrap_or_default()
+            }
+        };
+        found.into_iter().for_each(|object| add(&mut self.inventory, object, API, "Application"));
+    }
+
+    /// Advice stands with a warning. A proof does not.
+    fn refused(&mut self, error: Error, consequence: &str) {
+        match self.inventory.purpose {
+            Purpose::Advice => self.gaps.warnings.push(format!("{error}, so {consequence}")),
+            Purpose::Proof => self.gaps.errors.push(Error::Incomplete(Box::new(error))),
+        }
+    }
+}
+
+/// The items of a list lack their type. The API server has checked all that `Inventory::add` could refuse.
+fn add(inventory: &mut Inventory, mut object: Value, api_version: &str, kind: &str) {
+    if object.is_object() {
+        object["apiVersion"] = api_version.into();
+        object["kind"] = kind.into();
+        inventory.add(Object::new(object, None)).ok();
+    }
+}

@@ -1,0 +1,161 @@
+//! `wait`: returns once every workload that reloads for a source runs today's data, or when one of them cannot.
+
+mod standing;
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep, timeout};
+
+use self::standing::{Case, Change, Standing, Witness};
+use super::answer::Gaps;
+use super::args::Wait;
+use super::error::{Error, is_refusal};
+use super::inventory::{Need, Presence, Purpose};
+use super::live::{Live, Reach, place};
+use super::object::Subject;
+use super::pods::{Pod, Pods};
+use super::text::{BAD, BOLD, GOOD, PLAIN, Page, WARN, count, duration};
+use super::{gather, state, target, verdict};
+use crate::cluster::Api;
+use crate::config::Config;
+use crate::model::digest::Content;
+use crate::model::{Source, SourceId};
+
+/// It looks often at first, and then ever less, since each look lists the namespace's pods.
+const FIRST_PAUSE: Duration = Duration::from_millis(500);
+const LONGEST_PAUSE: Duration = Duration::from_secs(5);
+/// What a watch, a patch and an event may take beyond the debounce.
+const MARGIN: Duration = Duration::from_secs(2);
+/// Changes of other sources can stretch a debounce by this factor.
+const DEBOUNCE_STRETCH: u32 = 10;
+
+type Standings = BTreeMap<Subject, Standing>;
+
+pub async fn run(args: &Wait, config: &Config, gaps: &mut Gaps) -> Result<bool, Error> {
+    let source = target::data_source(&args.target, args.name.as_deref())?;
+    let began = Instant::now();
+    let namespace = args.access.namespace.as_deref();
+    let mut live = Live::connect(config, &args.access, namespace, Reach::Context).await?.with_rules(config, gaps);
+    let mut page = Page::default();
+    std::mem::take(&mut gaps.notes).iter().for_each(|note| page.labelled(WARN, "note", note));
+    if live.controller.is_running() == Some(false) {
+        page.labelled(WARN, "note", "no controller is running, so nothing may replace the pods");
+    }
+
+    let mut standings = Standings::new();
+    let mut trouble = None;
+    let failed = loop {
+        // Even with no time left there is one look, which is how to ask without waiting.
+        let patience = args.timeout.saturating_sub(began.elapsed()).max(LONGEST_PAUSE);
+        match timeout(patience, look(&mut live, &source, began)).await {
+            Ok(Ok(now)) => {
+                trouble = None;
+                tell_news(&standings, &now, &mut page);
+                standings = now;
+                if let Some(failed) = conclude(&source, &standings, &mut page) {
+                    break failed;
+                }
+            }
+            Ok(Err(error)) if error.is_passing() => trouble = Some(error),
+            Ok(Err(error)) => return Err(error),
+            Err(_) => {}
+        }
+        if began.elapsed() >= args.timeout {
+            let late = standings.values().filter(|standing| **standing != Standing::Done).count();
+            page.line(
+                BAD,
+                &format!("Timed out after {}, waiting for {}.", duration(args.timeout), count(late, "workload")),
+            );
+            gaps.warnings.extend(trouble.map(|error| error.to_string()));
+            break true;
+        }
+        gaps.print(|out| out.write_all(std::mem::take(&mut page).as_str().as_bytes()));
+        let pause = (began.elapsed() / 20).clamp(FIRST_PAUSE, LONGEST_PAUSE);
+        sleep(pause.min(args.timeout.saturating_sub(began.elapsed()))).await;
+    };
+    gaps.print(|out| out.write_all(page.as_str().as_bytes()));
+    Ok(failed)
+}
+
+/// Reads the controller's state before the workloads, and those before their pods, so that none is behind another.
+async fn look(live: &mut Live, source: &SourceId, began: Instant) -> Result<Standings, Error> {
+    live.controller.refresh(&live.api).await;
+    let live = &*live;
+    let namespace = live.namespace.as_deref().unwrap_or_default();
+    let state = state::of_workloads(live, Some(namespace)).await?;
+    let content = if state.ledgers.is_some() { content(live, namespace, source).await? } else { None };
+    let mut gaps = Gaps::default();
+    let inventory = gather::read(live, Need::Users(source), Purpose::Proof, &mut gaps).await?;
+    if let Some(error) = gaps.errors.pop() {
+        return Err(error);
+    }
+    let Presence::Found(found) = inventory.source(namespace, source) else {
+        return Err(Error::NotFound { what: source.to_string(), place: place(Some(namespace)) });
+    };
+    let mut pods: Vec<Pod> = Vec::new();
+    let mut lister = Pods::new(live, &inventory);
+    lister.each(|pod| pods.push(pod)).await?;
+    if let Some(error) = lister.unread_owner {
+        return Err(error);
+    }
+
+    let debounce = live.settings.debounce;
+    let written = found.written.ok_or_else(|| Error::Undated(source.to_string()))?;
+    let change = Change { source, written, content: content.as_ref() };
+    let witness = Witness {
+        state: &state,
+        is_running: live.controller.is_running(),
+        heartbeat: live.controller.install().map(|install| install.beat.at),
+        reaction: debounce.saturating_mul(DEBOUNCE_STRETCH).saturating_add(MARGIN),
+        has_had_time: began.elapsed() >= debounce.saturating_add(MARGIN) || live.controller.is_running() == Some(false),
+    };
+    let mut standings = Standings::new();
+    // A Job has no pod that keeps running, and reads the source anew at each run.
+    for entry in inventory.workloads.iter().filter(|entry| !entry.workload.family.is_batch()) {
+        if verdict::judge(&inventory, entry, source).reloads {
+            let is_its = |pod: &&Pod| pod.workloads.iter().any(|it| it.workload.key == entry.workload.key);
+            let pods: Vec<&Pod> = pods.iter().filter(is_its).collect();
+            let case = Case { entry, pods: &pods, change: &change, witness: &witness };
+            standings.insert(entry.object.subject(), case.standing());
+        }
+    }
+    Ok(standings)
+}
+
+/// The digest of the source's data, to compare with the ledger's.
+async fn content(live: &Live, namespace: &str, source: &SourceId) -> Result<Option<Content>, Error> {
+    let path = format!("{}/{}", Api::path("v1", source.kind.plural(), Some(namespace)), source.name);
+    match live.api.read(&path).await {
+        Ok(reply) => Ok(Source::read(source.kind, &reply.body, &live.settings).ok().map(|source| source.content)),
+        Err(error) if is_refusal(&error) => Ok(None),
+        Err(error) => Err(Error::api(format!("read {source}"))(error)),
+    }
+}
+
+fn tell_news(before: &Standings, now: &Standings, page: &mut Page) {
+    for (Subject { kind, name, .. }, standing) in now.iter().filter(|(it, standing)| before.get(it) != Some(standing)) {
+        let (style, news) = match standing {
+            Standing::Done => (GOOD, "runs today's data"),
+            Standing::Waiting(why) => (PLAIN, why.as_str()),
+            Standing::Failed(why) => (BAD, why.as_str()),
+        };
+        page.labelled(style, &format!("{kind} {name}"), news);
+    }
+}
+
+/// Whether it has failed, once there is nothing left to wait for.
+fn conclude(source: &SourceId, standings: &Standings, page: &mut Page) -> Option<bool> {
+    if standings.values().any(|standing| matches!(standing, Standing::Failed(_))) {
+        page.line(BAD, &format!("The change of {source} has not reached every workload."));
+        return Some(true);
+    }
+    if standings.values().any(|standing| *standing != Standing::Done) {
+        return None;
+    }
+    match standings.len() {
+        0 => page.line(WARN, &format!("No running workload reloads for {source}: `audit` shows who uses it.")),
+        all => page.line(BOLD, &format!("Today's {source} has reached {}.", count(all, "workload"))),
+    }
+    Some(false)
+}
