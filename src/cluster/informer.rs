@@ -51,11 +51,15 @@ impl Informers {
             logged: None,
         };
         informer.set_healthy(false);
+        let interval = if informer.presence == Presence::Expected { EXPECTED_INTERVAL } else { DETECTED_INTERVAL };
+        let mut backoff = Backoff::up_to(interval);
         loop {
             if let Some(path) = informer.discover().await {
                 informer.follow(path).await;
             }
-            sleep(if informer.presence == Presence::Detected { DETECTED_INTERVAL } else { EXPECTED_INTERVAL }).await;
+            // A kind that has been listed before is soon back if the server was only starting.
+            let was_listed = informer.current_at != Time::default();
+            sleep(if was_listed { backoff.next_delay() } else { interval }).await;
         }
     }
 

@@ -18,6 +18,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use tokio::time::{Instant, sleep_until, timeout};
 
+use super::continuity::Continuity;
 use super::stub::{Meaning, Stub};
 use crate::cluster::api::{Api, CALL_TIMEOUT};
 use crate::cluster::connect::WatchConnection;
@@ -36,30 +37,6 @@ const BETWEEN_WATCHES: Duration = Duration::from_millis(500);
 
 /// Takes the JSON of each object that a stub will stand for.
 pub(super) type Reduce = Box<dyn Fn(&[u8]) + Send + Sync>;
-
-/// Whether the server's history is still the one that our resourceVersion belongs to.
-///
-/// After a restore of etcd it is not, but the server accepts a watch from a version in its future, and stays silent.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Continuity {
-    /// The list has just ended, or the last watch ran for its full time.
-    Unbroken,
-    /// The last watch ended early, as when a load balancer closes a connection.
-    Doubtful,
-    /// The server has been out of reach. A restored etcd may have passed our version by now, so no comparison helps.
-    Lost,
-}
-
-impl Continuity {
-    /// Whether a watch may resume from our version, given the server's.
-    fn allows_resuming(self, ours: &str, servers: &str) -> bool {
-        match (self, ours.parse::<u64>(), servers.parse::<u64>()) {
-            (Self::Unbroken, ..) => true,
-            (Self::Doubtful, Ok(ours), Ok(servers)) => ours <= servers,
-            _ => false,
-        }
-    }
-}
 
 struct State {
     page_size: PageSize,
@@ -243,23 +220,5 @@ impl OpenWatch {
         }
         self.layer.state().continuity = Continuity::Unbroken;
         Some(Meaning::UpToDate)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::Continuity::{Doubtful, Lost};
-
-    #[test]
-    fn a_broken_watch_resumes_only_from_a_version_that_the_server_has_reached() {
-        for (continuity, ours, servers, resumes) in [
-            (Doubtful, "100", "100", true),
-            (Doubtful, "99", "100", true),
-            (Doubtful, "100", "99", false),
-            (Doubtful, "opaque", "opaque", false),
-            (Lost, "99", "100", false),
-        ] {
-            assert_eq!(continuity.allows_resuming(ours, servers), resumes, "{continuity:?} {ours} {servers}");
-        }
     }
 }
