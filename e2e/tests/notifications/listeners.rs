@@ -106,6 +106,7 @@ fn a_failed_patch_is_retried_only_under_a_policy() {
     assert_eq!(notify(port, "db"), 503);
     assert!(s.stamp("b").is_some(), "one object's failure stops no other");
     s.wait_condition(&plain, "Delivered", "False", "locked");
+    assert_eq!(notify(port, "db"), 503);
     s.wait_event("a", "ReloadFail", "locked");
 
     let (port, policy) = (free_port(), json!({"maxRetries": 50, "algorithm": "linear"}));
@@ -114,6 +115,8 @@ fn a_failed_patch_is_retried_only_under_a_policy() {
     s.lock("a", false);
     assert_eq!(Some(s.wait_stamp("a", None)), s.stamp("b"));
     s.wait_condition(&retrying, "Delivered", "True", "");
+    let events = s.events("a", "ReloadFail");
+    assert_eq!(events.iter().filter(|event| event.text("/message").contains(&plain)).count(), 1, "one a minute");
 }
 
 #[test]
@@ -155,11 +158,14 @@ fn event_grid_shakes_hands_both_ways_and_needs_its_secret() {
 fn a_socket_skips_bad_lines_and_bounds_its_connections() {
     let (s, port) = (Scene::shared(), free_port());
     s.externals(&[("long", "long"), ("huge", "huge"), ("last", "last")]);
-    s.serve(json!({"type": "TCPSocket", "tcpSocket": {"host": "127.0.0.1", "port": port}}), &[s.all(EXTERNAL)]);
+    let config =
+        s.serve(json!({"type": "TCPSocket", "tcpSocket": {"host": "127.0.0.1", "port": port}}), &[s.all(EXTERNAL)]);
     let line = |name: &str, padding| json!([{"data": {"ObjectName": name, "padding": "x".repeat(padding)}}]);
     let mut stream = connect(port);
     write!(stream, "junk\n{}\n{}\r\n", line("huge", 1 << 20), line("long", 100_000)).unwrap();
     s.wait_stamp("long", None);
+    CONTROLLER.wait_log(&[&config, "cannot be read"]);
+    CONTROLLER.wait_log(&[&config, "too long"]);
 
     // The connection that has been idle longest gives way, but not one that is in use.
     let mut crowd: Vec<_> = (0..256).map(|_| connect(port)).collect();

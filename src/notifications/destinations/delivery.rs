@@ -140,7 +140,9 @@ impl<'a> Delivery<'a> {
                 let message = format!("cannot update {target}: {error}");
                 dispatcher.context().metrics.write(target.kind, "failed");
                 dispatcher.report(Some(target), "WriteFailed", &message);
-                dispatcher.post_warning(target, "ReloadFail", &message);
+                if dispatcher.failure_events.take(target) {
+                    dispatcher.post_warning(target, "ReloadFail", &message);
+                }
                 self.must_repeat = true;
                 return None;
             }

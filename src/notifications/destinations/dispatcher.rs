@@ -25,6 +25,8 @@ pub struct Dispatcher {
     pub destinations: Vec<Destination>,
     pub calls: Semaphore,
     pub limiter: Limiter,
+    /// Keeps failed writes from filling the event queue, which is the whole controller's.
+    pub failure_events: Limiter,
     /// The objects that have had a warning which is given only once, with its reason.
     warned: Mutex<HashSet<(Target, &'static str)>>,
 }
@@ -32,7 +34,14 @@ pub struct Dispatcher {
 impl Dispatcher {
     pub fn new(config: Arc<ActiveConfig>, destinations: Vec<Destination>) -> Self {
         let limiter = Limiter::new(config.context.flags.writes_per_minute);
-        Self { config, destinations, calls: Semaphore::new(CALLS), limiter, warned: Mutex::default() }
+        Self {
+            config,
+            destinations,
+            calls: Semaphore::new(CALLS),
+            limiter,
+            failure_events: Limiter::new(1),
+            warned: Mutex::default(),
+        }
     }
 
     pub fn context(&self) -> &Context {

@@ -15,14 +15,14 @@ use crate::notifications::queue::{Queue, Retry};
 use crate::notifications::status::Health;
 use crate::notifications::util::lock;
 
-/// A sender decides how often it passes a limit, and must not decide how long the log gets.
-const BETWEEN_LIMIT_WARNINGS: Duration = Duration::from_secs(60);
+/// A sender decides how often it is turned away, and must not decide how long the log gets.
+const BETWEEN_WARNINGS: Duration = Duration::from_secs(60);
 
 pub struct SourceHandle {
     config: Arc<ActiveConfig>,
     index: usize,
     kind: SourceType,
-    /// When each limit was last warned of.
+    /// When each warning was last given.
     warned: Mutex<BTreeMap<&'static str, Instant>>,
 }
 
@@ -63,7 +63,7 @@ impl SourceHandle {
             Reading::Change(event) => return Some(event),
             Reading::Irrelevant => self.count("ignored"),
             Reading::Malformed => {
-                self.debug("skipped a message that cannot be read");
+                self.warn_rarely("Malformed", "skipped a message that cannot be read");
                 self.count("malformed");
             }
         }
@@ -76,12 +76,16 @@ impl SourceHandle {
         self.count("accepted");
     }
 
-    /// Says what a limit has made the source turn away, unless it has just said so.
+    /// Says what a limit has made the source turn away.
     pub fn warn_of_limit(&self, message: &'static str) {
+        self.warn_rarely("LimitExceeded", message);
+    }
+
+    fn warn_rarely(&self, reason: &str, message: &'static str) {
         let mut warned = lock(&self.warned);
-        if warned.get(message).is_none_or(|at| at.elapsed() >= BETWEEN_LIMIT_WARNINGS) {
+        if warned.get(message).is_none_or(|at| at.elapsed() >= BETWEEN_WARNINGS) {
             warned.insert(message, Instant::now());
-            self.warn("LimitExceeded", message);
+            self.warn(reason, message);
         }
     }
 

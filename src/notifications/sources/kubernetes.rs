@@ -16,7 +16,7 @@ use crate::model::SourceKind;
 use crate::model::digest::Digest;
 use crate::model::source::HELM_RELEASE;
 use crate::notifications::crd;
-use crate::notifications::event::{Event, Object};
+use crate::notifications::event::{Event, Object, Reading};
 use crate::notifications::status::Health;
 use crate::notifications::util::{lock, shrink};
 use crate::notifications::validation::{Guards, SpecError, selector};
@@ -159,8 +159,7 @@ impl Informer<'_> {
                     shrink(&mut self.known);
                 }
                 Ok(Step::Listed(None) | Step::Added(None) | Step::Modified(None) | Step::Deleted(None)) => {
-                    self.handle.count("malformed");
-                    self.handle.warn_of_limit("skipped an object that cannot be read");
+                    self.handle.event_in(Reading::Malformed);
                 }
                 Ok(Step::Watching | Step::UpToDate) => self.report(Health::Listening),
                 Err(error) => {

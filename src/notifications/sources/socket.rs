@@ -86,7 +86,9 @@ impl Reader<'_> {
     }
 
     async fn take(&mut self, line: Line) {
-        let Line::Whole(line) = line else { return self.refuse("skipped a line that is too long") };
+        let Line::Whole(line) = line else {
+            return self.refuse("skipped a line that was too long, or found no memory");
+        };
         match self.format {
             Format::Vault => self.offer(vault::read(&line)),
             Format::Json(path) => {
