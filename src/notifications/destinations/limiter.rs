@@ -29,15 +29,18 @@ impl Limiter {
         (debt.unwrap_or_default() + self.cost).saturating_sub(MINUTE)
     }
 
-    /// Forgets the objects whose writes are paid off, for ever.
+    /// Forgets, once a minute, the objects whose writes are paid off. It never returns.
     pub async fn prune(&self) {
         loop {
             sleep(MINUTE).await;
-            let now = Instant::now();
-            let mut paid_at = lock(&self.paid_at);
-            paid_at.retain(|_, at| *at > now);
-            shrink(&mut paid_at);
+            self.prune_at(Instant::now());
         }
+    }
+
+    fn prune_at(&self, now: Instant) {
+        let mut paid_at = lock(&self.paid_at);
+        paid_at.retain(|_, at| *at > now);
+        shrink(&mut paid_at);
     }
 
     /// Counts a write, if one is allowed now.
@@ -50,5 +53,24 @@ impl Limiter {
         let at = paid_at.entry(target.clone()).or_insert(now);
         *at = now.max(*at) + self.cost;
         true
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::notifications::crd::Kind;
+
+    #[test]
+    fn pruning_frees_what_is_paid_off_and_forgives_nothing_else() {
+        let limiter = Limiter::new(1);
+        let target = |number: u32| Target::new(Kind::Deployment, &json!({"metadata": {"name": number.to_string()}}));
+        assert!((0..1000).all(|number| limiter.take(&target(number))));
+        limiter.prune_at(Instant::now());
+        assert!(!limiter.take(&target(0)));
+        limiter.prune_at(Instant::now() + MINUTE);
+        assert_eq!(lock(&limiter.paid_at).capacity(), 0);
     }
 }
