@@ -45,20 +45,22 @@ pub(super) struct EventLoop {
     pub reporter: Reporter,
     pub ledger: Arc<Ledger>,
     pub inputs: mpsc::Sender<Input>,
-    pub feeds: BTreeMap<Feed, JoinHandle<Infallible>>,
+    pub watches: BTreeMap<Feed, JoinHandle<Infallible>>,
 }
 
 impl EventLoop {
     /// Returns after the shutdown, once the writes in flight have ended and the ledger has been offered its last.
     pub async fn run(&mut self, mut channels: Channels) {
         for feed in engine::feeds(&self.settings) {
-            self.start_feed(feed);
+            self.start_informer(feed);
         }
-        let (mut batch, mut ready, mut stopping) = (Vec::new(), false, false);
+        let mut batch = Vec::new();
+        let mut ready = false;
+        let mut stopping = false;
         while !self.engine.has_stopped() {
-            let wake = self.engine.next_wake().into_iter().chain(self.waiters.next_wake()).min();
-            let pause = wake.map_or(LONGEST_SLEEP, |at| (at - clock::now()).min(LONGEST_SLEEP));
-            let (mut probe, limit) = (None, channels.inputs.max_capacity());
+            // Wait for something to happen.
+            let limit = channels.inputs.max_capacity();
+            let mut probe = None;
             tokio::select! {
                 _ = channels.inputs.recv_many(&mut batch, limit) => {}
                 Some(asked) = channels.probes.recv() => probe = Some(asked),
@@ -70,7 +72,7 @@ impl EventLoop {
                     stopping = true;
                     batch.push(Input::Stop);
                 }
-                () = sleep(pause) => {}
+                () = sleep(self.until_next_timer()) => {}
             }
             self.pass(&mut batch);
 
@@ -81,6 +83,8 @@ impl EventLoop {
                 let census = self.engine.census();
                 info!("Ready, with {} sources and {} workloads in view", census.sources, census.workloads);
             }
+
+            // A probe is answered last, so that it sees this pass.
             if let Some((question, answer)) = probe {
                 if question == Question::Metrics {
                     self.metrics.set_gauges(&self.engine.census(), role == Role::Leader, clock::now());
@@ -90,8 +94,16 @@ impl EventLoop {
         }
     }
 
+    fn until_next_timer(&self) -> Duration {
+        let next = [self.engine.next_wake(), self.waiters.next_wake()].into_iter().flatten().min();
+        next.map_or(LONGEST_SLEEP, |at| (at - clock::now()).min(LONGEST_SLEEP))
+    }
+
+    /// Hands the engine its inputs, and starts what it then asks for.
     fn pass(&mut self, batch: &mut Vec<Input>) {
-        let (began, now, had_input) = (Instant::now(), clock::now(), !batch.is_empty());
+        let began = Instant::now();
+        let now = clock::now();
+        let had_input = !batch.is_empty();
         for input in batch.drain(..) {
             self.engine.handle(input, now);
         }
@@ -102,7 +114,7 @@ impl EventLoop {
                     self.caller.start(ticket, call, module);
                 }
                 Command::Store(shard) => self.store(shard),
-                Command::Relist(feed) => self.start_feed(feed),
+                Command::Relist(feed) => self.start_informer(feed),
                 Command::Refuse(id, refusal) => self.waiters.refuse(id, refusal),
                 Command::Notify(notice) => self.reporter.report(notice, now),
                 Command::Count(count) => self.metrics.count(count, &self.settings),
@@ -115,8 +127,9 @@ impl EventLoop {
         }
     }
 
-    fn start_feed(&mut self, feed: Feed) {
-        if let Some(old) = self.feeds.insert(feed.clone(), tokio::spawn(self.informers.clone().run(feed))) {
+    fn start_informer(&mut self, feed: Feed) {
+        let task = tokio::spawn(self.informers.clone().run(feed.clone()));
+        if let Some(old) = self.watches.insert(feed, task) {
             old.abort();
         }
     }
@@ -124,10 +137,12 @@ impl EventLoop {
     fn store(&self, shard: usize) {
         let (key, records) = self.engine.records(shard);
         let packed = format::encode_with(&key, clock::now(), records.iter().collect(), &self.engine.extras(shard));
-        let (ledger, inputs) = (self.ledger.clone(), self.inputs.clone());
-        tokio::spawn(
-            async move { inputs.send(Input::Stored(shard, ledger.store(shard, key, packed).await)).await.ok() },
-        );
+        let ledger = self.ledger.clone();
+        let inputs = self.inputs.clone();
+        tokio::spawn(async move {
+            let storage = ledger.store(shard, key, packed).await;
+            inputs.send(Input::Stored(shard, storage)).await.ok();
+        });
     }
 
     fn is_ready(&self, role: Role) -> bool {

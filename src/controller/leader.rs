@@ -8,7 +8,7 @@ use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, timeout_at};
 use tracing::warn;
 
-use super::Fatal;
+use super::fatal::Fatal;
 use crate::cluster::{Api, ApiError, Election};
 use crate::engine::{Input, Loaded};
 use crate::ledger::Ledger;

@@ -2,6 +2,7 @@
 
 mod calls;
 mod event_loop;
+mod fatal;
 mod leader;
 mod report;
 mod waiters;
@@ -17,18 +18,19 @@ use tracing::{info, warn};
 
 use self::calls::Caller;
 use self::event_loop::{Channels, EventLoop};
+pub use self::fatal::Fatal;
 use self::leader::Role;
 use self::report::Reporter;
 use self::waiters::Waiters;
-use crate::cluster::{Api, ConnectError, Election, Informers};
-use crate::config::{Address, Config, process_environment};
+use crate::cluster::{Api, Election, Informers};
+use crate::config::{Config, process_environment};
 use crate::engine::Engine;
 use crate::heartbeat::Heartbeat;
 use crate::host::{Gate, Host};
 use crate::ledger::Ledger;
 use crate::observe::{self, Endpoint, Metrics, Probe};
 
-/// Feeds wait when the loop is this far behind.
+/// Informers wait when the loop is this far behind.
 const INPUT_QUEUE: usize = 64;
 /// With the Lease's release and the last messages, this stays within a pod's grace period.
 const WRITES_PATIENCE: Duration = Duration::from_secs(8);
@@ -37,39 +39,13 @@ const MESSAGES_PATIENCE: Duration = Duration::from_secs(2);
 /// Something that runs beside the controller, and returns after [`Host::shutdown`].
 pub type Module = Box<dyn FnOnce(Host) -> BoxFuture<'static, ()>>;
 
-/// Why the controller cannot go on.
-#[derive(Debug, thiserror::Error)]
-pub enum Fatal {
-    /// No cluster is configured.
-    #[error(transparent)]
-    Connect(#[from] ConnectError),
-    /// The cluster has never answered.
-    #[error("no cluster at {host}: {cause}")]
-    Unreachable {
-        /// Its host and port.
-        host: String,
-        /// The last error.
-        cause: String,
-    },
-    /// The address of a flag cannot be listened on.
-    #[error("cannot listen on {0}={1}: {2}")]
-    Listen(&'static str, Address, std::io::Error),
-    /// The Lease was not renewed in time.
-    #[error("lost the Lease, so another replica may be leading")]
-    Deposed,
-    /// There is nothing to make keys from.
-    #[error("the system gives no random bytes: {0}")]
-    Random(getrandom::Error),
-    /// Two metrics clash.
-    #[error("cannot register the metrics: {0}")]
-    Metrics(#[from] prometheus::Error),
-}
-
 /// Runs the controller until `shutdown` fires.
 pub async fn run(config: Config, module: Option<Module>, shutdown: CancellationToken) -> Result<(), Fatal> {
     let settings = config.settings.clone();
     let metrics = Arc::new(Metrics::new(config.count_by_namespace)?);
     let api = Api::connect(&config).await?.counted(metrics.clone());
+
+    // The routes come first, so that `/live` answers while the cluster is out of reach.
     let (probe, mut probes) = mpsc::channel(8);
     for (flag, address) in &config.addresses {
         observe::serve(address, metrics.clone(), probe.clone())
@@ -82,6 +58,7 @@ pub async fn run(config: Config, module: Option<Module>, shutdown: CancellationT
         () = shutdown.cancelled() => return Ok(()),
     }
 
+    // Whatever writes to workloads or to the ledger goes through `writer`, which the Lease fences.
     let namespace = config.namespace.clone().unwrap_or_else(|| api.default_namespace().into());
     let identity = identity(&config);
     greet(&config, &namespace);
@@ -118,11 +95,13 @@ pub async fn run(config: Config, module: Option<Module>, shutdown: CancellationT
         reporter,
         ledger: ledger.clone(),
         inputs: input.clone(),
-        feeds: Default::default(),
+        watches: Default::default(),
         settings: settings.clone(),
         metrics,
     };
 
+    // Run until the engine has stopped, the stop takes too long, or the Lease is lost.
+    let ledger = if settings.dry_run { None } else { Some(ledger) };
     let overdue = async {
         shutdown.cancelled().await;
         info!("Stopping");
@@ -137,7 +116,7 @@ pub async fn run(config: Config, module: Option<Module>, shutdown: CancellationT
     };
     tokio::select! {
         biased;
-        fatal = leader::lead(election.as_mut(), Some(ledger).filter(|_| !settings.dry_run), &input, &set_role) => return Err(fatal),
+        fatal = leader::lead(election.as_mut(), ledger, &input, &set_role) => return Err(fatal),
         () = overdue => warn!("Some writes have not ended; whatever they leave owed is caught up at the next start"),
         never = publish => match never {},
         () = event_loop.run(Channels { inputs, probes, messages, role, shutdown: shutdown.clone() }) => {}
