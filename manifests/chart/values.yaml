@@ -30,7 +30,7 @@ reloader:
   watchGlobally: true
   # A list, or names separated by commas. Needs watchGlobally: false.
   namespaces: []
-  # These two need watchGlobally: true.
+  # These two need watchGlobally: true. The first takes names and globs, such as "kube-system,pr-*".
   ignoreNamespaces: ""
   namespaceSelector: ""
   # Only the ConfigMaps and Secrets with these labels.

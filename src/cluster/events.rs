@@ -1,5 +1,6 @@
 //! Posts core/v1 Events, from a queue, so that none ever delays a patch.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -37,6 +38,8 @@ pub(crate) struct Event {
     pub at: Time,
     /// Whether saying the same again, even after a restart, is to make no second event.
     pub once: bool,
+    /// What the message says, for programs.
+    pub annotations: Vec<(&'static str, String)>,
 }
 
 impl Event {
@@ -46,8 +49,13 @@ impl Event {
         let id = fingerprint([&*self.uid, self.reason, &self.message, &unique].map(str::as_bytes));
         let stem = self.name[..self.name.floor_char_boundary(230)].trim_end_matches(['.', '-']);
         let at = Timestamp::from_second(self.at.0 / 1000).ok().map(meta::Time);
+        let annotations: BTreeMap<_, _> = self.annotations.into_iter().map(|(key, text)| (key.into(), text)).collect();
         core::Event {
-            metadata: meta::ObjectMeta { name: Some(format!("{stem}.{id:016x}")), ..Default::default() },
+            metadata: meta::ObjectMeta {
+                name: Some(format!("{stem}.{id:016x}")),
+                annotations: Some(annotations),
+                ..Default::default()
+            },
             involved_object: core::ObjectReference {
                 api_version: Some(self.api_version),
                 kind: Some(self.kind),

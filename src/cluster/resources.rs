@@ -75,7 +75,7 @@ pub(super) fn query(feed: &Feed, settings: &Settings) -> Query {
     let scope = &settings.scope;
     let mut fields = Vec::new();
     if feed.namespace.is_none() && feed.resource != Resource::Namespaces {
-        fields.extend(scope.ignored.iter().map(|name| format!("metadata.namespace!={name}")));
+        fields.extend(scope.ignored_names().map(|name| format!("metadata.namespace!={name}")));
     }
     if feed.resource == Resource::Source(SourceKind::Secret) {
         fields.push(format!("type!={}", LEDGER_TYPE));

@@ -268,8 +268,7 @@ impl Inventory {
                 None => format!("--ignored-workload-types leaves {} out", kind.plural),
             })
         } else if !scope.admits_name(namespace) {
-            let ignored = scope.ignored.iter().any(|name| name == namespace);
-            leaves_out(if ignored { "--namespaces-to-ignore" } else { "--namespaces" })
+            leaves_out(if scope.ignores(namespace) { "--namespaces-to-ignore" } else { "--namespaces" })
         } else if self.namespace_labels.get(namespace).is_some_and(|labels| !scope.admits(namespace, labels)) {
             leaves_out("--namespace-selector")
         } else {

@@ -28,6 +28,8 @@ pub(super) enum Cause {
     NotUrl,
     #[error("{0:?} is not a namespace's name")]
     NotNamespace(String),
+    #[error("{0:?} is neither a namespace's name nor a glob such as pr-*")]
+    NotGlob(String),
     #[error("it leaves no namespace to watch")]
     NoNamespaceLeft,
     /// With the selector parser's message.

@@ -92,7 +92,7 @@ pub(super) struct ScopeFlags {
     /// Watch only these namespaces [default: $KUBERNETES_NAMESPACE, else all]
     #[arg(long, value_name = "LIST")]
     pub namespaces: Vec<String>,
-    /// Never watch these namespaces
+    /// Never watch these namespaces, by name or by a glob such as pr-*
     #[arg(long, value_name = "LIST")]
     pub namespaces_to_ignore: Vec<String>,
     /// Watch only namespaces with these labels

@@ -2,12 +2,13 @@
 
 use std::collections::BTreeSet;
 
+use glob::Pattern;
 use kube::core::Selector;
 
 use super::error::{BadFlag, Cause};
 use super::flags::ScopeFlags;
 use super::values::{Environment, list};
-use crate::model::scope::{Scope, is_subdomain, parse_selector};
+use crate::model::scope::{Scope, WILDCARDS, is_subdomain, parse_selector};
 use crate::model::{Family, Kind, SourceKind};
 
 pub(super) fn scope(flags: &ScopeFlags, env: Environment, notes: &mut Vec<String>) -> Result<Scope, BadFlag> {
@@ -22,7 +23,7 @@ pub(super) fn scope(flags: &ScopeFlags, env: Environment, notes: &mut Vec<String
     }
     let scope = Scope {
         namespaces,
-        ignored: names("--namespaces-to-ignore", &flags.namespaces_to_ignore)?,
+        ignored: globs("--namespaces-to-ignore", &flags.namespaces_to_ignore)?,
         namespace_selector,
         source_selector: selector("--resource-label-selector", &flags.resource_label_selector)?,
         helm_secrets: flags.watch_helm_secrets,
@@ -34,11 +35,22 @@ pub(super) fn scope(flags: &ScopeFlags, env: Environment, notes: &mut Vec<String
 }
 
 fn names(flag: &'static str, values: &[String]) -> Result<Vec<String>, BadFlag> {
-    let names: BTreeSet<&str> = list(values).collect();
-    match names.iter().find(|name| !is_subdomain(name) || name.contains('.')) {
-        Some(bad) => Err(BadFlag::new(flag, Cause::NotNamespace((*bad).into()))),
-        None => Ok(names.into_iter().map(Into::into).collect()),
-    }
+    entries(values, is_namespace).map_err(|bad| BadFlag::new(flag, Cause::NotNamespace(bad.into())))
+}
+
+fn globs(flag: &'static str, values: &[String]) -> Result<Vec<String>, BadFlag> {
+    let is_glob = |entry: &str| is_namespace(&entry.replace(WILDCARDS, "x")) && Pattern::new(entry).is_ok();
+    entries(values, is_glob).map_err(|bad| BadFlag::new(flag, Cause::NotGlob(bad.into())))
+}
+
+/// The distinct entries of a list, or the first that is not valid.
+fn entries(values: &[String], is_valid: impl Fn(&str) -> bool) -> Result<Vec<String>, &str> {
+    let entries: BTreeSet<&str> = list(values).collect();
+    entries.into_iter().map(|entry| if is_valid(entry) { Ok(entry.into()) } else { Err(entry) }).collect()
+}
+
+fn is_namespace(name: &str) -> bool {
+    is_subdomain(name) && !name.contains('.')
 }
 
 fn selector(flag: &'static str, values: &[String]) -> Result<Option<Selector>, BadFlag> {

@@ -173,4 +173,13 @@ fn greet(config: &Config, namespace: &str) {
     for note in &config.notes {
         warn!("{note}");
     }
+    if settings.auto_reload_all && settings.scope.admits_name("kube-system") {
+        let condition = if settings.scope.needs_labels() { " if --namespace-selector matches it" } else { "" };
+        warn!(
+            "--auto-reload-all covers kube-system{condition}, so a change there restarts CoreDNS, kube-proxy and the \
+             like. To leave it out, set --namespaces-to-ignore=kube-system"
+        );
+    } else if settings.auto_reload_all {
+        info!("--auto-reload-all does not cover kube-system");
+    }
 }

@@ -9,8 +9,11 @@ use crate::cluster::{Api, Event, Events};
 use crate::config::{AlertEvent, Config};
 use crate::engine::{Notice, Reason, Subject};
 use crate::model::digest::fingerprint;
-use crate::model::{Settings, Time};
+use crate::model::{Settings, SourceId, Time};
 use crate::observe::{Alert, Alerts, Metrics, News};
+
+/// The most sources that an event's annotation lists.
+const MAX_SOURCES: usize = 20;
 
 pub(super) struct Reporter {
     settings: Arc<Settings>,
@@ -54,6 +57,7 @@ impl Reporter {
                 message: notice.message.clone(),
                 at,
                 once: notice.reason == Reason::InvalidAnnotation,
+                annotations: annotations(&notice),
             });
         }
     }
@@ -100,12 +104,27 @@ impl<'a> Object<'a> {
     }
 }
 
+/// `Secret/db`
+fn reference(source: &SourceId) -> String {
+    format!("{}/{}", source.kind.name(), source.name)
+}
+
+/// Tenants can read events and not the ledger, so the commands learn from these what a workload waits for.
+fn annotations(notice: &Notice) -> Vec<(&'static str, String)> {
+    let mut annotations = Vec::new();
+    let sources: Vec<String> = notice.sources.iter().take(MAX_SOURCES).map(reference).collect();
+    if !sources.is_empty() {
+        annotations.push(("reloader/sources", sources.join(",")));
+    }
+    annotations
+}
+
 fn log(object: &Object, notice: &Notice) {
     let kind = object.kind;
     let namespace = &**object.namespace;
     let name = &**object.name;
     let reason = notice.reason.event();
-    let source = notice.sources.first().map(|source| format!("{}/{}", source.kind.name(), source.name));
+    let source = notice.sources.first().map(reference);
     let line = format!("{kind} {namespace}/{name}: {}", notice.message);
     match notice.reason {
         Reason::ReloadFailAgain => debug!(namespace, kind, name, source, reason, "{line}"),

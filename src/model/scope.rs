@@ -2,14 +2,18 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use glob::Pattern;
 use kube::core::{Expression, Selector, SelectorExt};
+
+/// The characters that make a glob of a namespace's name.
+pub(crate) const WILDCARDS: [char; 2] = ['*', '?'];
 
 /// The part of the cluster that is watched.
 #[derive(Clone, Debug, Default)]
 pub struct Scope {
     /// Watch only these. Empty for the whole cluster.
     pub namespaces: Vec<String>,
-    /// Never these.
+    /// Never these: names, or globs such as `pr-*`.
     pub ignored: Vec<String>,
     /// Only namespaces with these labels.
     pub namespace_selector: Option<Selector>,
@@ -27,8 +31,19 @@ impl Scope {
 
     /// Whether a namespace is in scope as far as its name goes.
     pub fn admits_name(&self, name: &str) -> bool {
-        let among = |names: &[String]| names.iter().any(|listed| listed == name);
-        (self.namespaces.is_empty() || among(&self.namespaces)) && !among(&self.ignored)
+        let is_listed = self.namespaces.is_empty() || self.namespaces.iter().any(|listed| listed == name);
+        is_listed && !self.ignores(name)
+    }
+
+    /// Whether `--namespaces-to-ignore` matches a namespace.
+    pub(crate) fn ignores(&self, name: &str) -> bool {
+        let matches = |glob: &str| Pattern::new(glob).is_ok_and(|glob| glob.matches(name));
+        self.ignored.iter().any(|entry| if entry.contains(WILDCARDS) { matches(entry) } else { entry == name })
+    }
+
+    /// The ignored namespaces that are given by name, which the API server can leave out for us.
+    pub(crate) fn ignored_names(&self) -> impl Iterator<Item = &String> {
+        self.ignored.iter().filter(|entry| !entry.contains(WILDCARDS))
     }
 
     /// Whether a namespace is in scope.

@@ -124,3 +124,14 @@ fn alert_on_turns_alerts_on_and_takes_only_its_words() {
     let error = parse("--alert-on=broken", &[]).err().unwrap();
     assert!(error.contains("--alert-on") && error.contains("broken"), "{error}");
 }
+
+#[test]
+fn namespaces_are_ignored_by_name_or_by_glob() {
+    let settings = parse("--namespaces-to-ignore=pr-*,*-test,team-?,kube", &[]).unwrap().settings;
+    let names = ["pr-1", "a-pr-1", "shop-test", "team-a", "team-ab", "kube", "kube-system"];
+    let admitted: Vec<_> = names.into_iter().filter(|name| settings.scope.admits_name(name)).collect();
+    assert_eq!(admitted, ["a-pr-1", "team-ab", "kube-system"]);
+    for line in ["--namespaces=pr-*", "--namespaces-to-ignore=pr-.*", "--namespaces-to-ignore=* --namespaces=a"] {
+        assert!(parse(line, &[]).is_err(), "{line}");
+    }
+}

@@ -194,3 +194,18 @@ fn it_reloads_with_no_more_rights_than_stakaters_role_and_says_once_what_is_miss
     assert_eq!(controller.log_lines(&["watch", "deployments"]).len(), 1, "{}", controller.log());
     assert_eq!(controller.get("/ready").0, 200);
 }
+
+#[test]
+fn a_glob_leaves_namespaces_out_and_the_log_says_whether_kube_system_is_covered() {
+    let s = sandbox_with(&Cluster::bare(), &[]);
+    s.grant("", &watch_rules());
+    let [other, preview] = ["other", "preview"].map(|name| s.neighbour(name));
+    let start = |flag| s.launch(&["--auto-reload-all", flag]).cluster_wide().start();
+    let controller = start("--namespaces-to-ignore=*preview*");
+    controller.wait_log(&["covers kube-system", "--namespaces-to-ignore=kube-system"]);
+    [&preview, &other].into_iter().for_each(|namespace| s.change_in(namespace));
+    s.sentinel();
+    assert_eq!([&preview, &other].map(|namespace| s.rollouts_in(namespace, "web")), [0, 1]);
+    controller.terminate();
+    start("--namespaces-to-ignore=kube-*").wait_log(&["does not cover kube-system"]);
+}

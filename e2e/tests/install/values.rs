@@ -241,3 +241,19 @@ fn openshift_picks_the_user_unless_the_values_name_another() {
         assert_eq!((&context["runAsUser"], &context["runAsNonRoot"]), (&user, &json!(true)), "with {values}");
     }
 }
+
+#[test]
+fn the_notes_say_whether_kube_system_is_reloaded() {
+    assert!(!notes("").contains("kube-system"));
+    for (values, expected) in [
+        ("", "covers kube-system, so"),
+        ("ignoreNamespaces: 'kube,pr-*'", "add it to reloader.ignoreNamespaces"),
+        ("ignoreNamespaces: 'a,kube-*'", "does not cover kube-system"),
+        ("namespaceSelector: a=b", "if namespaceSelector matches it"),
+        ("watchGlobally: false", "does not cover kube-system"),
+        ("watchGlobally: false, namespaces: [kube-system]", "take it out of reloader.namespaces"),
+    ] {
+        let notes = notes(&format!("reloader: {{autoReloadAll: true, {values}}}"));
+        assert!(notes.contains(expected), "with {values}: {notes}");
+    }
+}

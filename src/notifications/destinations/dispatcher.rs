@@ -91,6 +91,7 @@ impl Dispatcher {
             message: format!("Config {}: {message}", self.config.name),
             at: clock::now(),
             once: false,
+            annotations: Vec::new(),
         });
     }
 
