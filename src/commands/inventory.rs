@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::error::Error;
 use super::files::place::Place;
 use super::object::Object;
-use crate::model::freshness::Written;
+use crate::model::freshness::Dates;
 use crate::model::source::{HELM_RELEASE, Marks};
 use crate::model::template::Template;
 use crate::model::{Kind, KindId, Policy, Problem, Settings, Source, SourceId, SourceKind, Unreadable, Workload};
@@ -63,7 +63,7 @@ pub struct SourceEntry {
     pub problems: Vec<Problem>,
     /// The controller's field selector leaves it out.
     pub is_helm_release: bool,
-    pub written: Option<Written>,
+    pub dates: Option<Dates>,
 }
 
 /// What is known of a source.
@@ -174,11 +174,11 @@ impl Inventory {
         let annotations = Some(object.at("/metadata/annotations")).filter(|all| all.is_object());
         let metadata = json!({"name": object.name(), "labels": object.labels(), "annotations": annotations});
         let (marks, problems) = read_marks(kind, &metadata, &self.settings)?;
-        let written = Written::of(&object.json["metadata"]);
+        let dates = Dates::of(&object.json["metadata"]);
         object.json["metadata"]["managedFields"].take();
         let id = SourceId::new(kind, object.name());
         self.index.entry(object.namespace().into()).or_default().insert(id, self.sources.len());
-        self.sources.push(SourceEntry { object: self.purpose.keep(object), marks, problems, is_helm_release, written });
+        self.sources.push(SourceEntry { object: self.purpose.keep(object), marks, problems, is_helm_release, dates });
         Ok(())
     }
 

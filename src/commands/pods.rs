@@ -7,8 +7,10 @@ use super::inventory::{Inventory, WorkloadEntry};
 use super::live::{Live, place};
 use super::object::Subject;
 use crate::cluster::{Api, List, Query};
-use crate::model::freshness::{Metadata, PodJson, Readings};
+use crate::model::SourceId;
+use crate::model::freshness::Readings;
 use crate::model::pod::Owner;
+use crate::model::pod_json::{Metadata, PodJson};
 use crate::model::scope::is_subdomain;
 
 const NOT_FINISHED: &str = "status.phase!=Succeeded,status.phase!=Failed";
@@ -22,12 +24,27 @@ const MAX_OWNERS: usize = 4;
 /// A pod that has not finished.
 pub struct Pod<'a> {
     pub name: String,
+    pub node: String,
     pub is_leaving: bool,
     pub readings: Readings,
     /// Its workload, or else whatever controls it, or else the pod itself.
     pub owner: Subject,
     /// The known workloads above it, nearest first. An operator's resource may own a StatefulSet.
     pub workloads: Vec<&'a WorkloadEntry>,
+}
+
+impl Pod<'_> {
+    pub fn uses(&self, source: &SourceId) -> bool {
+        self.readings.sources().any(|used| used == source)
+    }
+}
+
+/// The warning for an immutable source that is younger than a pod that uses it.
+pub fn about_pinned(source: &SourceId) -> String {
+    format!(
+        "{source} is immutable and was made again: a node gives new pods the old data until none of its pods uses \
+         that name, so give it a new name"
+    )
 }
 
 pub struct Pods<'a> {
@@ -67,7 +84,7 @@ impl<'a> Pods<'a> {
             }
             let readings = Readings::of(&pod);
             let is_leaving = pod.metadata.deletion_timestamp.is_some();
-            take(Pod { name: pod.metadata.name, is_leaving, readings, owner, workloads });
+            take(Pod { node: pod.node().into(), name: pod.metadata.name, is_leaving, readings, owner, workloads });
         }
         Ok(())
     }

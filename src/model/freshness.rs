@@ -2,18 +2,17 @@
 //!
 //! The API server dates a write, and the kubelet the start of a container. Both give whole seconds.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use serde::Deserialize;
-use serde::de::IgnoredAny;
 use serde_json::Value;
 
 use super::json::{items, text};
-use super::source::{SourceId, SourceKind};
-use super::stamp;
+use super::pod_json::{PodJson, Use, Way};
+use super::source::SourceId;
 use super::time::Time;
 
+const DATA_FIELDS: [&str; 3] = ["f:data", "f:binaryData", "f:stringData"];
 /// Times that are this many seconds apart, or fewer, may be in either order.
 const EDGE_SECONDS: i64 = 1;
 /// The kubelet brings a volume up to date about once a minute, and a container's restart does not wait for it.
@@ -55,25 +54,68 @@ pub(crate) enum Written {
     NotBefore(Time),
 }
 
-impl Written {
+/// What a source's metadata says about its writes.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Dates {
+    pub written: Written,
+    created: Time,
+    /// The newest write of any field that left a date.
+    last_dated: Time,
+    version: Option<u64>,
+    is_immutable: bool,
+}
+
+impl Dates {
     /// Reads a source's `metadata`.
     pub fn of(metadata: &Value) -> Option<Self> {
         let created = Time::parse(text(&metadata["creationTimestamp"]))?;
         let entries = items(&metadata["managedFields"]);
-        let owns = |entry: &Value, field| !entry["fieldsV1"][field].is_null();
-        let owns_data = |entry: &&Value| ["f:data", "f:binaryData", "f:stringData"].iter().any(|it| owns(entry, *it));
-        let time = |entry: &Value| Time::parse(text(&entry["time"]));
+        Some(Self {
+            written: Written::of(entries, created),
+            created,
+            last_dated: entries.iter().filter_map(time_of).fold(created, Time::max),
+            version: text(&metadata["resourceVersion"]).parse().ok(),
+            is_immutable: entries.iter().any(|entry| owns(entry, "f:immutable")),
+        })
+    }
 
-        let Some(newest) = entries.iter().filter(owns_data).max_by_key(|it| (time(it), !owns(it, "f:metadata"))) else {
-            return Some(if entries.is_empty() { Self::NotBefore(created) } else { Self::Probably(created) });
-        };
-        // An entry without a time stands for the writes from before the object was tracked.
-        if entries.iter().filter(owns_data).any(|entry| time(entry).is_none()) {
-            return Some(Self::NotBefore(time(newest).unwrap_or(created).max(created)));
-        }
+    /// Whether a pod from this time keeps the data of an earlier source of the same name alive on its node.
+    ///
+    /// A kubelet stops watching an immutable source, and gives its copy to new pods for as long as any pod uses it.
+    pub fn is_pinned_by(&self, pod_created: Time) -> bool {
+        self.is_immutable && is_created_after(self.created, pod_created)
+    }
+}
+
+fn time_of(entry: &Value) -> Option<Time> {
+    Time::parse(text(&entry["time"]))
+}
+
+fn owns(entry: &Value, field: &str) -> bool {
+    !entry["fieldsV1"][field].is_null()
+}
+
+/// The keys of a source that an entry of its `managedFields` owns.
+fn keys_of(entry: &Value) -> impl Iterator<Item = &String> {
+    DATA_FIELDS.iter().filter_map(|field| entry["fieldsV1"][field].as_object()).flat_map(|keys| keys.keys())
+}
+
+impl Written {
+    fn of(entries: &[Value], created: Time) -> Self {
+        let owners = entries.iter().filter(|entry| DATA_FIELDS.iter().any(|field| owns(entry, field)));
+        let (dated, undated): (Vec<&Value>, Vec<&Value>) = owners.partition(|entry| time_of(entry).is_some());
+        let newest = dated.iter().max_by_key(|entry| (time_of(entry), !owns(entry, "f:metadata")));
         // A restored object may bring older entries with it.
-        let at = time(newest)?.max(created);
-        Some(if owns(newest, "f:metadata") { Self::Probably(at) } else { Self::At(at) })
+        let at = newest.and_then(|entry| time_of(entry)).map_or(created, |time| time.max(created));
+
+        // An apply that changes nothing gets no time, which matters once the key's writer has given it up.
+        let dated_keys: BTreeSet<&String> = dated.iter().copied().flat_map(keys_of).collect();
+        let has_undated_key = undated.into_iter().flat_map(keys_of).any(|key| !dated_keys.contains(key));
+        match newest {
+            _ if entries.is_empty() || has_undated_key => Self::NotBefore(at),
+            Some(entry) if !owns(entry, "f:metadata") => Self::At(at),
+            _ => Self::Probably(at),
+        }
     }
 
     pub fn time(self) -> Time {
@@ -87,49 +129,25 @@ impl Written {
     }
 }
 
-/// How a container gets a source's data.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Way {
-    /// Read from the API as the container starts.
-    Variable,
-    /// Taken from a volume as the container starts, and never again: a `subPath`, or any file of an init container.
-    FileAtStart,
-    /// A volume, whose files the kubelet keeps up to date.
-    Volume,
-}
-
-/// One container's use of one source.
-#[derive(Clone, Copy, Debug)]
-struct Use {
-    way: Way,
-    /// `None` if the container has run, and its status does not say since when.
-    started: Option<Time>,
-}
-
 /// What the started containers of a pod have read.
 #[derive(Debug)]
 pub(crate) struct Readings {
     pub created: Time,
+    version: Option<u64>,
     is_stamped: bool,
     uses: BTreeMap<SourceId, Vec<Use>>,
 }
 
 impl Readings {
     pub fn of(pod: &PodJson) -> Self {
-        let inits = pod.spec.init_containers.iter().map(|it| (it, it.restart_policy.as_deref() != Some("Always")));
         let mut uses: BTreeMap<SourceId, Vec<Use>> = BTreeMap::new();
-        for (container, is_init) in pod.spec.containers.iter().map(|it| (it, false)).chain(inits) {
-            let Some(started) = pod.status.start_of(&container.name, is_init) else { continue };
-            for (source, way) in container.sources(&pod.spec.volumes) {
-                // What an init container made of a file stays, whatever becomes of the file.
-                let way = if is_init && way == Way::Volume { Way::FileAtStart } else { way };
-                uses.entry(source).or_default().push(Use { way, started });
-            }
+        for (source, used) in pod.uses() {
+            uses.entry(source).or_default().push(used);
         }
-        let mut variables = pod.spec.containers.iter().flat_map(|container| &container.env);
         Self {
             created: Time::parse(&pod.metadata.creation_timestamp).unwrap_or_default(),
-            is_stamped: pod.metadata.annotations.is_stamped() || variables.any(|it| stamp::is_variable(&it.name)),
+            version: pod.metadata.resource_version.parse().ok(),
+            is_stamped: pod.is_stamped(),
             uses,
         }
     }
@@ -139,12 +157,13 @@ impl Readings {
     }
 
     /// The worst of its containers, or `None` if none has read the source.
-    pub fn freshness(&self, source: &SourceId, written: Option<Written>) -> Option<Freshness> {
-        self.uses.get(source)?.iter().map(|it| self.of_use(*it, written)).max()
+    pub fn freshness(&self, source: &SourceId, dates: Option<&Dates>) -> Option<Freshness> {
+        self.uses.get(source)?.iter().map(|it| self.of_use(*it, dates)).max()
     }
 
-    fn of_use(&self, Use { way, started }: Use, written: Option<Written>) -> Freshness {
-        let Some((started, written)) = started.zip(written) else { return Freshness::Unknown };
+    fn of_use(&self, Use { way, started }: Use, dates: Option<&Dates>) -> Freshness {
+        let Some((started, dates)) = started.zip(dates) else { return Freshness::Unknown };
+        let written = dates.written;
         let lead = started.seconds() - written.time().seconds();
         if lead < -EDGE_SECONDS {
             return if way == Way::Volume { Freshness::FilesUpdated } else { Freshness::Stale };
@@ -153,7 +172,10 @@ impl Readings {
         let is_new_pod = is_created_after(self.created, written.time());
         let is_too_close = lead <= EDGE_SECONDS && !(self.is_stamped && is_new_pod);
         let may_have_old_files = way != Way::Variable && !is_new_pod && started - written.time() < VOLUME_LAG;
-        if is_too_close || may_have_old_files || matches!(written, Written::NotBefore(_)) {
+        // Removing a key leaves no date. It shows as a write after the pod's last one, which no date accounts for.
+        let is_written_since = dates.version.zip(self.version).is_some_and(|(source, pod)| source > pod);
+        let has_undated_write = is_written_since && started.seconds() - dates.last_dated.seconds() > EDGE_SECONDS;
+        if is_too_close || may_have_old_files || has_undated_write || matches!(written, Written::NotBefore(_)) {
             Freshness::Unknown
         } else {
             Freshness::Current
@@ -161,186 +183,103 @@ impl Readings {
     }
 }
 
-/// The little of a Pod that this takes. A cluster may have 50,000 of them, so the rest is never built.
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub(crate) struct PodJson {
-    pub metadata: Metadata,
-    spec: Spec,
-    status: Status,
-}
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
 
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub(crate) struct Metadata {
-    pub name: String,
-    pub namespace: String,
-    pub labels: BTreeMap<String, String>,
-    pub owner_references: Vec<OwnerReference>,
-    pub deletion_timestamp: Option<IgnoredAny>,
-    creation_timestamp: String,
-    annotations: Annotations,
-}
+    use super::Freshness::{Current, FilesUpdated, Stale, Unknown};
+    use super::*;
+    use crate::model::SourceKind;
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Annotations {
-    #[serde(rename = "reloader.stakater.com/last-reloaded-from")]
-    stamp: Option<IgnoredAny>,
-}
+    const WRITE: i64 = 1000;
 
-impl Annotations {
-    fn is_stamped(&self) -> bool {
-        self.stamp.is_some()
+    fn date(second: i64) -> String {
+        Time(second * 1000).to_string()
     }
-}
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub(crate) struct OwnerReference {
-    pub kind: String,
-    pub name: String,
-    pub controller: bool,
-}
+    fn entry(second: Option<i64>, fields: Value) -> Value {
+        json!({"time": second.map(date), "fieldsV1": fields})
+    }
 
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Spec {
-    containers: Vec<Container>,
-    init_containers: Vec<Container>,
-    volumes: Vec<Volume>,
-}
+    fn dates(entries: &[Value], version: u64) -> Dates {
+        Dates::of(
+            &json!({"creationTimestamp": date(10), "resourceVersion": version.to_string(), "managedFields": entries}),
+        )
+        .unwrap()
+    }
 
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Container {
-    name: String,
-    restart_policy: Option<String>,
-    env: Vec<Variable>,
-    env_from: Vec<References>,
-    volume_mounts: Vec<Mount>,
-}
+    /// A pod with the resourceVersion 50 whose one container is in this list, with these times relative to the write.
+    fn judge(list: &str, mut container: Value, created: i64, started: i64, source_version: u64) -> Option<Freshness> {
+        container["name"] = "app".into();
+        let is_init = list == "initContainers" && container["restartPolicy"].is_null();
+        let state = json!({if is_init { "terminated" } else { "running" }: {"startedAt": date(WRITE + started)}});
+        let account = json!({"sources": [{"serviceAccountToken": {}}, {"secret": {"name": "db"}}]});
+        let volumes = json!([{"name": "db", "secret": {"secretName": "db"}}, {"name": "kube-api-access-x", "projected": account}]);
+        let pod = json!({
+            "metadata": {"creationTimestamp": date(WRITE + created), "resourceVersion": "50"},
+            "spec": {list: [container], "volumes": volumes},
+            "status": {list.replace("ers", "erStatuses"): [{"name": "app", "state": state}]},
+        });
+        let dates = dates(&[entry(Some(WRITE), json!({"f:data": {"f:a": {}}}))], source_version);
+        Readings::of(&serde_json::from_value(pod).unwrap())
+            .freshness(&SourceId::new(SourceKind::Secret, "db"), Some(&dates))
+    }
 
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Variable {
-    name: String,
-    value_from: References,
-}
-
-/// The fields by which a variable, an `envFrom` or a part of a projected volume names a source.
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct References {
-    #[serde(rename = "configMap", alias = "configMapRef", alias = "configMapKeyRef")]
-    config_map: Option<Named>,
-    #[serde(alias = "secretRef", alias = "secretKeyRef")]
-    secret: Option<Named>,
-    #[serde(rename = "serviceAccountToken")]
-    token: Option<IgnoredAny>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Named {
-    #[serde(alias = "secretName")]
-    name: String,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Mount {
-    name: String,
-    sub_path: String,
-    sub_path_expr: String,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Volume {
-    name: String,
-    config_map: Option<Named>,
-    secret: Option<Named>,
-    projected: Projected,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Projected {
-    /// The API server writes an empty list as null.
-    sources: Option<Vec<References>>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Status {
-    container_statuses: Vec<ContainerStatus>,
-    init_container_statuses: Vec<ContainerStatus>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct ContainerStatus {
-    name: String,
-    state: ContainerState,
-    last_state: ContainerState,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct ContainerState {
-    running: Option<Run>,
-    terminated: Option<Run>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Run {
-    started_at: Option<String>,
-}
-
-fn named<'a>(config_map: &'a Option<Named>, secret: &'a Option<Named>) -> impl Iterator<Item = SourceId> + 'a {
-    let both = [(SourceKind::ConfigMap, config_map), (SourceKind::Secret, secret)].into_iter();
-    both.filter_map(|(kind, named)| Some(SourceId::new(kind, &*named.as_ref()?.name))).filter(|it| !it.name.is_empty())
-}
-
-impl Container {
-    fn sources(&self, volumes: &[Volume]) -> Vec<(SourceId, Way)> {
-        let variables = self.env.iter().map(|variable| &variable.value_from).chain(&self.env_from);
-        let mut sources: Vec<_> =
-            variables.flat_map(|it| named(&it.config_map, &it.secret)).map(|it| (it, Way::Variable)).collect();
-        for mount in &self.volume_mounts {
-            let Some(volume) = volumes.iter().find(|volume| volume.name == mount.name) else { continue };
-            let is_whole = mount.sub_path.is_empty() && mount.sub_path_expr.is_empty();
-            let way = if is_whole { Way::Volume } else { Way::FileAtStart };
-            sources.extend(volume.sources().map(|source| (source, way)));
+    #[test]
+    fn a_container_is_judged_by_when_it_started_and_how_it_reads() {
+        let variable = || json!({"envFrom": [{"secretRef": {"name": "db"}}]});
+        let stamped = || json!({"envFrom": [{"secretRef": {"name": "db"}}], "env": [{"name": "STAKATER_DB_SECRET"}]});
+        let volume = || json!({"volumeMounts": [{"name": "db"}]});
+        let sub_path = || json!({"volumeMounts": [{"name": "db", "subPathExpr": "$(A)"}]});
+        let cases = [
+            ("containers", variable(), -9, -2, Some(Stale)),
+            ("containers", variable(), -9, -1, Some(Unknown)),
+            ("containers", variable(), 1, 1, Some(Unknown)),
+            ("containers", stamped(), 0, 1, Some(Unknown)),
+            ("containers", stamped(), 1, 1, Some(Current)),
+            ("containers", variable(), -9, 2, Some(Current)),
+            ("containers", volume(), -9, -9, Some(FilesUpdated)),
+            ("containers", sub_path(), -9, -9, Some(Stale)),
+            ("containers", sub_path(), -9, 30, Some(Unknown)),
+            ("containers", sub_path(), -9, 130, Some(Current)),
+            ("containers", sub_path(), 2, 3, Some(Current)),
+            ("containers", json!({"volumeMounts": [{"name": "kube-api-access-x"}]}), -9, -9, None),
+            ("initContainers", volume(), -9, -9, Some(Stale)),
+            (
+                "initContainers",
+                json!({"volumeMounts": [{"name": "db"}], "restartPolicy": "Always"}),
+                -9,
+                -9,
+                Some(FilesUpdated),
+            ),
+        ];
+        for (list, container, created, started, expected) in cases {
+            assert_eq!(
+                judge(list, container.clone(), created, started, 40),
+                expected,
+                "{container} {created} {started}"
+            );
         }
-        sources
+        assert_eq!(judge("containers", variable(), 5, 5, 60), Some(Unknown), "a write that left no date");
     }
-}
 
-impl Volume {
-    /// None for the volume that Kubernetes adds for the service account.
-    fn sources(&self) -> impl Iterator<Item = SourceId> {
-        let parts = self.projected.sources.as_deref().unwrap_or_default();
-        let is_accounts = self.name.starts_with("kube-api-access") && parts.iter().any(|part| part.token.is_some());
-        let parts = if is_accounts { &[] } else { parts };
-        named(&self.config_map, &self.secret).chain(parts.iter().flat_map(|it| named(&it.config_map, &it.secret)))
-    }
-}
-
-impl Status {
-    /// When a container last started. The outer `None` is for one that holds nothing: it has not begun, or is done.
-    fn start_of(&self, name: &str, is_init: bool) -> Option<Option<Time>> {
-        let status = self.container_statuses.iter().chain(&self.init_container_statuses).find(|it| it.name == name)?;
-        let run = match (&status.state.running, &status.state.terminated) {
-            (Some(run), _) => run,
-            (None, Some(run)) if is_init => run,
-            (None, Some(_)) => return None,
-            // It is between two crashes.
-            (None, None) => status.last_state.terminated.as_ref()?,
-        };
-        // A runtime that has lost a container reports the epoch.
-        Some(run.started_at.as_deref().and_then(Time::parse).filter(|time| time.seconds() > 0))
+    #[test]
+    fn the_data_is_dated_by_the_entries_that_own_it() {
+        let key = |name: &str| json!({"f:data": {name: {}}});
+        let label = || json!({"f:metadata": {}});
+        let at = |second: i64| Time(second * 1000);
+        let cases = [
+            (vec![entry(Some(20), key("f:a")), entry(Some(30), label())], Written::At(at(20))),
+            (vec![entry(Some(20), key("f:a")), entry(Some(30), json!({"f:stringData": {}}))], Written::At(at(30))),
+            (vec![entry(Some(20), json!({"f:binaryData": {}, "f:metadata": {}}))], Written::Probably(at(20))),
+            (vec![entry(Some(5), key("f:a"))], Written::At(at(10))),
+            (vec![entry(Some(30), label())], Written::Probably(at(10))),
+            (vec![entry(Some(20), key("f:a")), entry(None, key("f:a"))], Written::At(at(20))),
+            (vec![entry(Some(20), key("f:a")), entry(None, key("f:b"))], Written::NotBefore(at(20))),
+            (vec![], Written::NotBefore(at(10))),
+        ];
+        for (entries, expected) in cases {
+            assert_eq!(dates(&entries, 1).written, expected, "{entries:?}");
+        }
     }
 }

@@ -19,6 +19,7 @@ pub mod names;
 pub(crate) mod owner;
 mod pattern;
 pub mod pod;
+pub(crate) mod pod_json;
 pub mod policy;
 pub mod record;
 mod rollout;

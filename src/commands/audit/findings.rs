@@ -5,21 +5,22 @@ use std::rc::Rc;
 
 use crate::commands::inventory::{Inventory, Presence};
 use crate::commands::object::Subject;
-use crate::commands::pods::Pod;
+use crate::commands::pods::{Pod, about_pinned};
 use crate::commands::verdict;
 use crate::model::SourceId;
-use crate::model::freshness::{Freshness, Written};
+use crate::model::freshness::{Dates, Freshness};
 
 pub struct PodName {
     pub name: Box<str>,
     pub workload: Rc<Subject>,
     pub is_leaving: bool,
+    node: Box<str>,
 }
 
 /// A source within the namespace of the pods that use it.
 pub struct UsedSource {
     pub id: SourceId,
-    pub written: Option<Written>,
+    pub dates: Option<Dates>,
 }
 
 /// One pod and one source.
@@ -37,13 +38,15 @@ pub struct Findings<'a> {
     pub rows: Vec<Row>,
     /// Under `--unprotected`, the workloads that have no pod now, each with a source that would not reload it.
     pub idle: Vec<(Subject, SourceId)>,
+    /// The immutable sources that were made again, each with its namespace and a node that has the old one.
+    pinned: BTreeSet<(String, SourceId, Box<str>)>,
     /// The sources of the namespace being read. Pods are listed by namespace, and within that by name.
     sources: BTreeMap<SourceId, Rc<UsedSource>>,
 }
 
 impl<'a> Findings<'a> {
     pub fn new(inventory: &'a Inventory, only: Option<&'a SourceId>) -> Self {
-        Self { inventory, only, rows: Vec::new(), idle: Vec::new(), sources: BTreeMap::new() }
+        Self { inventory, only, rows: Vec::new(), idle: Vec::new(), pinned: BTreeSet::new(), sources: BTreeMap::new() }
     }
 
     pub fn add(&mut self, pod: Pod) {
@@ -52,23 +55,41 @@ impl<'a> Findings<'a> {
             self.sources.clear();
         }
         let workload = previous.filter(|previous| **previous == pod.owner).unwrap_or_else(|| Rc::new(pod.owner));
-        let name = Rc::new(PodName { name: pod.name.into(), workload, is_leaving: pod.is_leaving });
+        let name =
+            Rc::new(PodName { name: pod.name.into(), workload, is_leaving: pod.is_leaving, node: pod.node.into() });
 
         for id in pod.readings.sources().filter(|id| self.only.is_none_or(|only| only == *id)) {
             let source = self.sources.entry(id.clone()).or_insert_with(|| {
-                let written = match self.inventory.source(&name.workload.namespace, id) {
-                    Presence::Found(source) => source.written,
+                let dates = match self.inventory.source(&name.workload.namespace, id) {
+                    Presence::Found(source) => source.dates,
                     Presence::Missing | Presence::Unknown => None,
                 };
-                Rc::new(UsedSource { id: id.clone(), written })
+                Rc::new(UsedSource { id: id.clone(), dates })
             });
+            if source.dates.is_some_and(|dates| dates.is_pinned_by(pod.readings.created)) {
+                self.pinned.insert((name.workload.namespace.clone(), id.clone(), name.node.clone()));
+            }
             self.rows.push(Row {
                 pod: name.clone(),
                 source: source.clone(),
-                state: pod.readings.freshness(id, source.written).unwrap_or(Freshness::Unknown),
+                state: pod.readings.freshness(id, source.dates.as_ref()).unwrap_or(Freshness::Unknown),
                 is_protected: pod.workloads.iter().any(|entry| verdict::judge(self.inventory, entry, id).reloads),
             });
         }
+    }
+
+    /// Doubts the new pods on a node that still has the old copy of an immutable source, with a note for each source.
+    pub fn doubt_pinned(&mut self) -> BTreeSet<String> {
+        if self.pinned.is_empty() {
+            return BTreeSet::new();
+        }
+        for row in self.rows.iter_mut().filter(|row| row.state == Freshness::Current) {
+            if self.pinned.contains(&(row.pod.workload.namespace.clone(), row.source.id.clone(), row.pod.node.clone()))
+            {
+                row.state = Freshness::Unknown;
+            }
+        }
+        self.pinned.iter().map(|(namespace, source, _)| format!("in {namespace}, {}", about_pinned(source))).collect()
     }
 
     /// Keeps what no change would reload. A Job reads its sources anew at each run, so it counts only while it runs.

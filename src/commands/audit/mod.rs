@@ -48,6 +48,7 @@ pub async fn run(args: &Audit, config: &Config, gaps: &mut Gaps) -> Result<bool,
     {
         return Err(Error::NotFound { what: source.to_string(), place: place(live.namespace.as_deref()) });
     }
+    gaps.warnings.extend(findings.doubt_pinned());
     if args.unprotected {
         findings.keep_unprotected();
     }

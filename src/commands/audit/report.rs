@@ -146,7 +146,7 @@ fn table_row(rows: &[Row], is_wide: bool, now: Time) -> text::Row {
     if is_wide {
         pods += &format!(": {}", worst.join(", "));
     }
-    let written = match source.written {
+    let written = match source.dates.map(|dates| dates.written) {
         Some(Written::At(time)) => format!("{} ago", age(now - time)),
         Some(Written::Probably(time)) => format!("{} ago?", age(now - time)),
         Some(Written::NotBefore(_)) | None => "?".into(),
@@ -210,7 +210,8 @@ impl<'a> PodEntry<'a> {
             name: &row.pod.name,
             of: Use::of((&row.pod.workload, &row.source.id)),
             state: row.state.word(),
-            certain: row.state != Freshness::Unknown && row.source.written.is_some_and(Written::is_certain),
+            certain: row.state != Freshness::Unknown
+                && row.source.dates.is_some_and(|dates| dates.written.is_certain()),
             protected: row.is_protected,
         }
     }

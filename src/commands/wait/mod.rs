@@ -101,8 +101,8 @@ async fn look(live: &mut Live, source: &SourceId, began: Instant) -> Result<Stan
     }
 
     let debounce = live.settings.debounce;
-    let written = found.written.ok_or_else(|| Error::Undated(source.to_string()))?;
-    let change = Change { source, written, content: content.as_ref() };
+    let dates = found.dates.ok_or_else(|| Error::Undated(source.to_string()))?;
+    let change = Change { source, dates, content: content.as_ref() };
     let witness = Witness {
         state: &state,
         is_running: live.controller.is_running(),

@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use crate::commands::activity::{Activity, Event, Progress, State};
 use crate::commands::inventory::WorkloadEntry;
-use crate::commands::pods::Pod;
+use crate::commands::pods::{Pod, about_pinned};
 use crate::commands::text::count;
 use crate::engine::Reason;
 use crate::model::digest::Content;
-use crate::model::freshness::{Freshness, Written, is_created_after};
+use crate::model::freshness::{Dates, Freshness, Written, is_created_after};
 use crate::model::record::{self, Wait};
 use crate::model::{SourceId, Time};
 
@@ -22,7 +22,7 @@ pub enum Standing {
 /// Today's version of the source.
 pub struct Change<'a> {
     pub source: &'a SourceId,
-    pub written: Written,
+    pub dates: Dates,
     /// `None` if the user may not read its data.
     pub content: Option<&'a Content>,
 }
@@ -59,6 +59,14 @@ pub struct Case<'a> {
 
 impl Case<'_> {
     pub fn standing(&self) -> Standing {
+        // The new pods would look current, and most likely have the old data.
+        if self
+            .pods
+            .iter()
+            .any(|pod| pod.uses(self.change.source) && self.change.dates.is_pinned_by(pod.readings.created))
+        {
+            return Standing::Failed(about_pinned(self.change.source));
+        }
         let workload = &self.entry.workload;
         let activity = self.witness.state.activity(&self.entry.object, &workload.uid);
         let word = self.word();
@@ -105,8 +113,9 @@ impl Case<'_> {
     }
 
     fn has_the_data(&self, pod: &Pod, word: Word, activity: &Activity) -> bool {
-        let Change { source, written, .. } = *self.change;
-        let is_proven = match pod.readings.freshness(source, Some(written)) {
+        let Change { source, dates, .. } = *self.change;
+        let written = dates.written;
+        let is_proven = match pod.readings.freshness(source, Some(&dates)) {
             Some(Freshness::Current) => true,
             _ => is_created_after(pod.readings.created, written.time()) && !matches!(written, Written::NotBefore(_)),
         };
@@ -129,7 +138,7 @@ impl Case<'_> {
     /// Where the dates prove nothing either way, the controller's having nothing to do does.
     fn is_vouched_for(&self, pod: &Pod, word: Word, activity: &Activity) -> bool {
         let WorkloadEntry { workload, policy, .. } = self.entry;
-        let written = self.change.written;
+        let written = self.change.dates.written;
         let has_left_pods = activity.last.as_ref().is_some_and(Event::leaves_old_pods);
         if pod.is_leaving || activity.pending.is_some() || has_left_pods || workload.paused {
             return false;
@@ -152,7 +161,7 @@ impl Case<'_> {
 
     /// Only what follows from this change counts: it may be the fix for an earlier failure.
     fn failure(&self, word: Word, activity: &Activity) -> Option<String> {
-        let written = self.change.written.time();
+        let written = self.change.dates.written.time();
         let events = self.witness.state.events(&self.entry.object.subject());
         let is_after = |event: &Event, reason| event.reason == reason && event.at.seconds() > written.seconds();
 
