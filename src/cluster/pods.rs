@@ -12,29 +12,53 @@ use crate::engine::Outcome;
 use crate::model::WorkloadRef;
 use crate::model::owner::{Owner, Owners, Ownership};
 use crate::model::pod::Pod;
+use crate::model::pod_status::{PodList, PodStatus};
 
 pub(super) async fn list(api: &Api, workload: &WorkloadRef, selector: &str) -> Result<Outcome, ApiError> {
     let namespace = Some(&*workload.key.namespace);
     let mut selected = Vec::new();
     let keep = |json: &[u8]| {
         let object: Value = serde_json::from_slice(json).unwrap_or_default();
-        selected.extend(Pod::read(&object).zip(Owner::of(&object)));
+        selected.extend(PodStatus::read(&object).map(|status| (status, Owner::of(&object))));
     };
     let query = Query { labels: selector.into(), ..Query::default() };
     let at = api.list(&Api::path("v1", "pods", namespace), &query, keep).await?;
 
     let mut owners = Owners::default();
-    let mut pods = Vec::new();
-    for (pod, owner) in selected {
-        while let Ownership::Unread { owner, api_version, plural } = owners.trace(&owner, &workload.uid) {
-            let object = api.get_opt(&format!("{}/{}", Api::path(api_version, plural, namespace), owner.name)).await?;
-            owners.learn(owner, object.as_ref());
-        }
-        if owners.trace(&owner, &workload.uid) == Ownership::Ours {
-            pods.push(pod);
+    let mut list = PodList::new(Vec::new(), at);
+    for (status, owner) in selected {
+        let end = match owner {
+            Some(owner) => trace(api, &mut owners, &owner, workload).await?,
+            None => End::Foreign(None),
+        };
+        match end {
+            End::Ours => list.pods.push(status),
+            End::Foreign(owner) if status.pod.is_staying() => list.others.push(owner),
+            End::Foreign(_) => {}
         }
     }
-    Ok(Outcome::Pods(pods, at))
+    Ok(Outcome::PodList(list))
+}
+
+/// Where a pod's owners end.
+enum End {
+    Ours,
+    Foreign(Option<Owner>),
+}
+
+/// Reads as many of a pod's owners as it takes.
+async fn trace(api: &Api, owners: &mut Owners, first: &Owner, workload: &WorkloadRef) -> Result<End, ApiError> {
+    loop {
+        match owners.trace(first, &workload.uid) {
+            Ownership::Ours => return Ok(End::Ours),
+            Ownership::Foreign(owner) => return Ok(End::Foreign(Some(owner))),
+            Ownership::Unread { owner, api_version, plural } => {
+                let collection = Api::path(api_version, plural, Some(&workload.key.namespace));
+                let object = api.get_opt(&format!("{collection}/{}", owner.name)).await?;
+                owners.learn(owner, object.as_ref());
+            }
+        }
+    }
 }
 
 pub(super) async fn evict(api: &Api, namespace: &str, pod: &Pod) -> Result<Outcome, ApiError> {

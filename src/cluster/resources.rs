@@ -7,6 +7,7 @@ use super::error::ApiError;
 use super::list::Query;
 use crate::engine::{Feed, Object, Resource};
 use crate::model::csi::Mount;
+use crate::model::namespace::NamespaceSettings;
 use crate::model::source::HELM_RELEASE;
 use crate::model::{Family, Settings, Source, SourceKind, Unreadable, Workload};
 
@@ -18,7 +19,7 @@ pub(super) async fn path(api: &Api, feed: &Feed, settings: &Settings) -> Result<
     let namespace = feed.namespace.as_deref();
     let api_version = match feed.resource {
         Resource::Workload(kind) => return api.collection(settings.kind(kind), namespace).await,
-        Resource::Namespaces => "v1",
+        Resource::Namespaces | Resource::NamespaceSettings => "v1",
         Resource::Source(kind) => kind.api_version(),
         Resource::Mounts => SourceKind::SecretProviderClass.api_version(),
     };
@@ -47,6 +48,7 @@ pub(super) fn presence(resource: Resource, settings: &Settings) -> Presence {
     match resource {
         Resource::Workload(kind) if settings.kind(kind).detected => Presence::Detected,
         Resource::Workload(kind) if !settings.kind(kind).family.is_built_in() => Presence::Expected,
+        Resource::NamespaceSettings => Presence::Detected,
         Resource::Mounts | Resource::Source(SourceKind::SecretProviderClass) => Presence::Expected,
         _ => Presence::Always,
     }
@@ -54,7 +56,7 @@ pub(super) fn presence(resource: Resource, settings: &Settings) -> Presence {
 
 fn plural(resource: Resource, settings: &Settings) -> &str {
     match resource {
-        Resource::Namespaces => "namespaces",
+        Resource::Namespaces | Resource::NamespaceSettings => "namespaces",
         Resource::Source(kind) => kind.plural(),
         Resource::Mounts => "secretproviderclasspodstatuses",
         // Only discovery knows a custom kind's plural, and a guess would end up in someone's RBAC.
@@ -74,7 +76,7 @@ pub(crate) fn describe_watch(feed: &Feed, settings: &Settings) -> String {
 pub(super) fn query(feed: &Feed, settings: &Settings) -> Query {
     let scope = &settings.scope;
     let mut fields = Vec::new();
-    if feed.namespace.is_none() && feed.resource != Resource::Namespaces {
+    if feed.namespace.is_none() && !matches!(feed.resource, Resource::Namespaces | Resource::NamespaceSettings) {
         fields.extend(scope.ignored_names().map(|name| format!("metadata.namespace!={name}")));
     }
     if feed.resource == Resource::Source(SourceKind::Secret) {
@@ -106,6 +108,9 @@ pub(super) fn read(resource: Resource, json: &[u8], settings: &Settings) -> Resu
             Object::Namespace(value()?["metadata"]["name"].as_str().ok_or(Unreadable::Nameless)?.into())
         }
         Resource::Source(kind) => Object::Source(Source::read(kind, json, settings)?),
+        Resource::NamespaceSettings => {
+            Object::NamespaceSettings(Box::new(NamespaceSettings::read(&value()?, settings)?))
+        }
         Resource::Mounts => Object::Mount(Mount::read(&value()?)?),
         Resource::Workload(kind) => Object::Workload(Box::new(Workload::read(kind, &value()?, settings)?)),
     })

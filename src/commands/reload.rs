@@ -107,7 +107,7 @@ fn waits(entry: &WorkloadEntry, settings: &Settings, now: Time) -> Vec<(String, 
         let until = closed.until.map(|until| format!(", until {until}")).unwrap_or_default();
         (closed.reason.label().into(), format!("for {}{until}", closed.detail))
     };
-    let mut waits: Vec<_> = own_gates(workload, policy, settings, now).into_iter().map(describe).collect();
+    let mut waits: Vec<_> = own_gates(workload, policy, None, None, settings, now).into_iter().map(describe).collect();
     if workload.paused && !workload.has_pause_mark() && policy.method == Method::Stamp {
         let message = "someone has set spec.paused: it is stamped, but no pod moves until they resume it";
         waits.push(("paused".into(), message.into()));

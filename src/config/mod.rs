@@ -128,6 +128,7 @@ impl Config {
             },
             dry_run: safety.dry_run,
             webhook: webhook_url.is_some(),
+            ..Settings::default()
         };
         if settings.rollout_timeout.is_zero() {
             return Err(BadFlag::new("--rollout-timeout", Cause::ZeroTimeout));

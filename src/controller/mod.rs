@@ -40,8 +40,7 @@ const MESSAGES_PATIENCE: Duration = Duration::from_secs(2);
 pub type Module = Box<dyn FnOnce(Host) -> BoxFuture<'static, ()>>;
 
 /// Runs the controller until `shutdown` fires.
-pub async fn run(config: Config, module: Option<Module>, shutdown: CancellationToken) -> Result<(), Fatal> {
-    let settings = config.settings.clone();
+pub async fn run(mut config: Config, module: Option<Module>, shutdown: CancellationToken) -> Result<(), Fatal> {
     let metrics = Arc::new(Metrics::new(config.count_by_namespace)?);
     let api = Api::connect(&config).await?.counted(metrics.clone());
 
@@ -60,6 +59,8 @@ pub async fn run(config: Config, module: Option<Module>, shutdown: CancellationT
 
     // Whatever writes to workloads or to the ledger goes through `writer`, which the Lease fences.
     let namespace = config.namespace.clone().unwrap_or_else(|| api.default_namespace().into());
+    Arc::make_mut(&mut config.settings).own_namespace = Some(namespace.clone());
+    let settings = config.settings.clone();
     let identity = identity(&config);
     greet(&config, &namespace);
     let mut election =

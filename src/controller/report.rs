@@ -93,6 +93,9 @@ impl<'a> Object<'a> {
                     uid: Some(&workload.uid),
                 }
             }
+            Subject::Namespace(name, uid) => {
+                Self { api_version: "v1", kind: "Namespace", namespace: name, name, uid: Some(uid) }
+            }
             Subject::Source(key, uid) => Self {
                 api_version: key.id.kind.api_version(),
                 kind: key.id.kind.name(),

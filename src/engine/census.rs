@@ -1,10 +1,11 @@
 //! The figures behind the gauges.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use super::reload::{Namespace, Shared};
-use crate::model::Time;
 use crate::model::record::Wait;
+use crate::model::{Time, WorkloadKey};
 
 /// The figures behind the gauges.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -23,6 +24,10 @@ pub struct Census {
     pub workloads: usize,
     /// Whether the last write of every shard worked.
     pub storing: bool,
+    /// The workloads that are `failed`, `halted`, `stalled` or `throttled`.
+    pub states: Vec<(WorkloadKey, &'static str)>,
+    /// The namespaces in which anything is known.
+    pub namespaces: BTreeSet<Arc<str>>,
 }
 
 impl Census {
@@ -36,7 +41,11 @@ impl Census {
         for ns in namespaces {
             census.sources += ns.view.sources.values().filter(|source| !source.deleted).count();
             census.workloads += ns.view.workloads.len();
-            let dormant = ns.dormant.values().filter_map(|record| record.waiting);
+            census.namespaces.insert(ns.view.name.clone());
+            census
+                .states
+                .extend(ns.reloads().filter_map(|(name, reload)| Some((ns.view.key(name), reload.trouble()?))));
+            let dormant = ns.dormant.values().filter_map(|stored| stored.record.waiting);
             for waiting in ns.reloads().filter_map(|(_, reload)| reload.waiting()).chain(dormant) {
                 *census.pending.entry(waiting.reason).or_default() += 1;
                 census.oldest = Some(census.oldest.map_or(waiting.since, |oldest| oldest.min(waiting.since)));

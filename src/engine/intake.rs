@@ -6,11 +6,12 @@ use std::time::Duration;
 use super::message::{Count, Fault, Object, Outcome, Resource};
 use super::notice::{Reason, Subject};
 use super::reload::land::{self, Answer};
-use super::reload::{Namespace, Plan, Reread, Shared, SourceWork, track};
+use super::reload::{Namespace, Plan, Shared, SourceWork, Written, track};
 use super::scheduler::Target;
 use super::view::{Context, Effect, Local, Order, SourceEvent, local};
+use crate::model::namespace::NamespaceSettings;
 use crate::model::source::Flaws;
-use crate::model::{Source, SourceId, SourceKey, SourceKind, Time, Workload};
+use crate::model::{Source, SourceId, SourceKey, SourceKind, Time, Workload, WorkloadRef};
 
 /// How long before a takeover the last leader may have stopped acting.
 const LEADERLESS: Duration = Duration::from_secs(30);
@@ -57,6 +58,37 @@ impl Intake<'_> {
                 let order = order(workload.version());
                 self.observe_workload(*workload, order);
             }
+            Object::NamespaceSettings(settings) => {
+                let order = order(settings.version);
+                self.inherit(Some(settings), order, epoch);
+            }
+        }
+    }
+
+    /// Takes in what the Namespace sets for its workloads.
+    fn inherit(&mut self, settings: Option<Box<NamespaceSettings>>, order: Order, epoch: u32) {
+        let view = &mut self.ns.view;
+        let settings = settings.filter(|settings| !settings.annotations.is_empty());
+        view.annotated = settings.is_some().then_some(epoch);
+        let known = view.workloads.inherited.as_ref();
+        if known.map(|known| &known.annotations) == settings.as_ref().map(|settings| &settings.annotations) {
+            return;
+        }
+        for event in view.workloads.inherit(self.cx, settings, order) {
+            track::follow(self.cx, self.ns, self.shared, event);
+        }
+        self.report_namespace_problems();
+    }
+
+    fn report_namespace_problems(&mut self) {
+        let view = &self.ns.view;
+        let Some(settings) = &view.workloads.inherited else { return };
+        let is_own = self.cx.leadership.is_some() && self.cx.settings.own_namespace.as_deref() == Some(&view.name);
+        if is_own || view.is_ours(self.cx) {
+            for problem in &settings.problems {
+                let subject = Subject::Namespace(view.name.clone(), settings.uid.clone());
+                self.shared.out.notify(subject, Reason::InvalidAnnotation, problem.message.clone(), Vec::new());
+            }
         }
     }
 
@@ -68,6 +100,7 @@ impl Intake<'_> {
             }
             Object::Source(source) => self.delete_source(&source.key.id, source.version, Order::Live(source.version)),
             Object::Mount(mount) => self.delete_mount(&mount.name),
+            Object::NamespaceSettings(_) => self.inherit(None, Order::Start, 0),
             Object::Workload(workload) => self.delete_workload(&local(&workload.key), workload.version()),
         }
     }
@@ -76,7 +109,10 @@ impl Intake<'_> {
     pub fn sweep(&mut self, resource: Resource, epoch: u32) {
         match resource {
             Resource::Namespaces if self.ns.view.selected.is_some_and(|seen| seen != epoch) => self.deselect(),
-            Resource::Namespaces => {}
+            Resource::NamespaceSettings if self.ns.view.annotated.is_some_and(|seen| seen != epoch) => {
+                self.inherit(None, Order::Start, epoch)
+            }
+            Resource::Namespaces | Resource::NamespaceSettings => {}
             Resource::Source(SourceKind::SecretProviderClass) => self.ns.view.classes.remove_unlisted_classes(epoch),
             Resource::Source(kind) => {
                 for id in self.ns.view.sources.unlisted(kind, epoch) {
@@ -123,6 +159,9 @@ impl Intake<'_> {
                 let answer = self.observe_answer(outcome, plan.answers_with_its_write());
                 land::workload(self.cx, self.ns, self.shared, &plan, answer);
             }
+            (Target::Workload(key), Plan::Look(uid)) => {
+                land::look(self.cx, self.ns, self.shared, &WorkloadRef { key: key.clone(), uid }, outcome)
+            }
             (Target::Job(key), _) => {
                 if let Outcome::Written { workload, .. } = &mut outcome
                     && let Some(job) = workload.take()
@@ -147,8 +186,9 @@ impl Intake<'_> {
             Outcome::Failed(failure) => (failure.current.take().filter(|it| !self.is_left_to_the_watch(it)), false),
             _ => (None, false),
         };
-        let Some(workload) = workload else { return Answer { outcome, reread: Reread::No, version: 0 } };
+        let Some(workload) = workload else { return Answer { outcome, workload: None } };
         let version = workload.version();
+        let written = Written { version, stamp_count: workload.stamp_count() };
         // An answer must not bring back a workload whose deletion the watch has shown.
         if self.ns.view.workloads.get(&local(&workload.key)).is_some() {
             self.observe_workload(
@@ -156,7 +196,7 @@ impl Intake<'_> {
                 if is_exact { Order::Live(version) } else { Order::Since(Time::default()) },
             );
         }
-        Answer { outcome, reread: Reread::Yes, version }
+        Answer { outcome, workload: Some(written) }
     }
 
     /// Whether a read after a first failure shows someone else's new template, as when `helm upgrade` just beats our
@@ -243,8 +283,9 @@ impl Intake<'_> {
         track::deactivate_all(self.cx, self.ns, self.shared);
     }
 
-    /// Reports the sources' bad annotations, now that the namespace is ours.
+    /// Reports the bad annotations of the Namespace and its sources, now that it is ours.
     pub fn report_all_flaws(&mut self) {
+        self.report_namespace_problems();
         let present = self.ns.view.sources.iter().filter(|(_, source)| !source.deleted);
         for (id, flaws) in present.filter_map(|(id, source)| Some((id, source.flaws.clone()?))).collect::<Vec<_>>() {
             self.report_flaws(&id, Some(&flaws));

@@ -12,7 +12,9 @@ use crate::model::digest::Key;
 use crate::model::edit::Edit;
 use crate::model::extras::Extras;
 use crate::model::job::JobRef;
+use crate::model::namespace::NamespaceSettings;
 use crate::model::pod::Pod;
+use crate::model::pod_status::PodList;
 use crate::model::record::Record;
 use crate::model::{KindId, Source, SourceId, SourceKey, SourceKind, Time, Workload, WorkloadKey};
 
@@ -27,6 +29,8 @@ pub enum Resource {
     Mounts,
     /// A kind of workload.
     Workload(KindId),
+    /// The Namespace objects, for their annotations. A feed in one namespace watches only that Namespace.
+    NamespaceSettings,
 }
 
 /// One list and watch.
@@ -49,6 +53,8 @@ pub enum Object {
     Mount(Mount),
     /// A workload.
     Workload(Box<Workload>),
+    /// A Namespace's annotations.
+    NamespaceSettings(Box<NamespaceSettings>),
 }
 
 /// Why a feed delivers nothing.
@@ -154,7 +160,7 @@ pub struct Ticket(pub(super) u64);
 pub enum Call {
     /// Patch a workload. Answered with [`Outcome::Written`].
     Patch(WorkloadKey, Edit),
-    /// List the pods that match a selector and that the workload owns. Answered with [`Outcome::Pods`].
+    /// List the pods that match a selector and that the workload owns. Answered with [`Outcome::PodList`].
     ListPods(WorkloadRef, Box<str>),
     /// Evict a pod of a namespace. Answered with [`Outcome::Written`] or [`Outcome::Blocked`].
     Evict(Arc<str>, Pod),
@@ -188,8 +194,10 @@ pub enum Outcome {
         /// The API server's time.
         at: Time,
     },
-    /// A workload's pods, and the API server's time.
+    /// A workload's pods, and the API server's time. It shows no crash.
     Pods(Vec<Pod>, Time),
+    /// A workload's pods, with their containers.
+    PodList(PodList),
     /// A CronJob's unfinished Jobs.
     Jobs(Vec<JobRef>),
     /// A Job as it can be created again, and why the dry run of that was refused, if it was.

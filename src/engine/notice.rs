@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use crate::model::{SourceId, SourceKey, WorkloadRef};
+use crate::model::record::Wait;
+use crate::model::{SourceId, SourceKey, Time, WorkloadRef};
 
 /// What a notice is about.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -11,6 +12,8 @@ pub enum Subject {
     Workload(WorkloadRef),
     /// A source, with its UID if the notice is to be an event.
     Source(SourceKey, Option<Arc<str>>),
+    /// A Namespace, by its name and its UID.
+    Namespace(Arc<str>, Arc<str>),
 }
 
 /// The kinds of notice.
@@ -44,6 +47,26 @@ pub enum Reason {
     RestartUnavailable,
     /// Worth a line in the log, and no more.
     Remark,
+    /// Every pod is from after the reload, and has run for the soak.
+    Completed,
+    /// A workload that had failed has completed.
+    Recovered,
+    /// A failure lasts, and its event is about to expire.
+    StillFailed,
+    /// A write worked, yet old pods stay and nothing will replace them.
+    Ineffective,
+    /// A restart makes no progress.
+    Stalled,
+    /// `now` has let a reload past its gates.
+    Forced,
+    /// `skip` has dropped a reload.
+    Skipped,
+    /// The pods have the data already.
+    Spared,
+    /// A namespace is past one of the controller's limits.
+    OverLimit,
+    /// The controller does less than it could, for lack of a right.
+    MissingRight,
 }
 
 impl Reason {
@@ -53,15 +76,22 @@ impl Reason {
             Self::Reloaded => "Reloaded",
             Self::Waiting => "ReloadWaiting",
             Self::Resumed => "Resumed",
-            Self::PodsNotReplaced => "PodsNotReplaced",
+            Self::PodsNotReplaced | Self::Ineffective => "PodsNotReplaced",
             Self::InvalidAnnotation => "InvalidAnnotation",
             Self::ReloadFail => "ReloadFail",
             Self::Throttled => "ReloadThrottled",
             Self::Reverted => "ReloadReverted",
             Self::Halted => "ReloadHalted",
-            Self::RolloutFailed => "RolloutFailed",
+            Self::RolloutFailed | Self::StillFailed => "RolloutFailed",
             Self::RestartUnavailable => "RestartUnavailable",
-            Self::WouldReload | Self::ReloadFailAgain | Self::Remark => return None,
+            Self::Completed => "ReloadCompleted",
+            Self::Recovered => "ReloadRecovered",
+            Self::Stalled => "ReloadStalled",
+            Self::Forced => "ReloadForced",
+            Self::Skipped => "ReloadSkipped",
+            Self::Spared => "ReloadNotNeeded",
+            Self::OverLimit => "LimitExceeded",
+            Self::WouldReload | Self::ReloadFailAgain | Self::Remark | Self::MissingRight => return None,
         })
     }
 
@@ -69,7 +99,17 @@ impl Reason {
     pub fn is_warning(self) -> bool {
         !matches!(
             self,
-            Self::Reloaded | Self::WouldReload | Self::Waiting | Self::Resumed | Self::PodsNotReplaced | Self::Remark
+            Self::Reloaded
+                | Self::WouldReload
+                | Self::Waiting
+                | Self::Resumed
+                | Self::PodsNotReplaced
+                | Self::Remark
+                | Self::Completed
+                | Self::Recovered
+                | Self::Forced
+                | Self::Skipped
+                | Self::Spared
         )
     }
 }
@@ -85,6 +125,18 @@ pub struct Notice {
     pub message: String,
     /// The sources behind a reload.
     pub sources: Vec<SourceId>,
+    pub(crate) details: Details,
+}
+
+/// What programs need of a notice, beside its text.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Details {
+    /// The keys that changed, and their writer.
+    pub written: Option<String>,
+    /// The same for all workloads that one change halts. It must not leave the process.
+    pub change: Option<u64>,
+    /// What the reload waits for, and until when.
+    pub wait: Option<(Wait, Option<Time>)>,
 }
 
 /// Names sources in a sentence, and only counts them past the tenth.

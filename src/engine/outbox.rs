@@ -1,8 +1,8 @@
 //! Gathers the commands of one poll.
 
 use super::message::{Command, Count};
-use super::notice::{Notice, Reason, Subject};
-use crate::model::{SourceId, Workload};
+use super::notice::{Details, Notice, Reason, Subject};
+use crate::model::{SourceId, Workload, WorkloadRef};
 
 #[derive(Debug, Default)]
 pub(crate) struct Outbox(Vec<Command>);
@@ -17,7 +17,19 @@ impl Outbox {
     }
 
     pub fn notify(&mut self, subject: Subject, reason: Reason, message: String, sources: Vec<SourceId>) {
-        self.push(Command::Notify(Notice { subject, reason, message, sources }));
+        self.push(Command::Notify(Notice { subject, reason, message, sources, details: Details::default() }));
+    }
+
+    /// Says something about a workload's reload for some sources.
+    pub fn report(
+        &mut self,
+        workload: WorkloadRef,
+        reason: Reason,
+        message: String,
+        sources: Vec<SourceId>,
+        details: Details,
+    ) {
+        self.push(Command::Notify(Notice { subject: Subject::Workload(workload), reason, message, sources, details }));
     }
 
     /// Says something about a workload.

@@ -5,13 +5,13 @@ use std::sync::{Arc, OnceLock};
 
 use super::census::Census;
 use super::intake::{Intake, Lingering};
-use super::message::{Call, Command, Count, Feed, FeedEvent, Input, Loaded, Object, Outcome, Ticket};
+use super::message::{Call, Command, Count, Feed, FeedEvent, Input, Loaded, Object, Outcome, Resource, Ticket};
 use super::reload::outcome::{self, Progress};
-use super::reload::{Grant, Namespace, Shared, reconcile, track};
-use super::scheduler::Target;
-use super::view::{Context, Leadership, Order, local};
+use super::reload::{Grant, Namespace, Shared, Stored, reconcile, track};
+use super::scheduler::{Class, Target};
+use super::view::{Context, Horizon, Leadership, Order, local};
 use crate::model::digest::Key;
-use crate::model::extras::Extras;
+use crate::model::extras::{Extra, Extras};
 use crate::model::record::{Record, SHARDS};
 use crate::model::{Settings, Time, WorkloadKey};
 
@@ -22,6 +22,8 @@ pub struct Engine {
     namespaces: BTreeMap<Arc<str>, Box<Namespace>>,
     shared: Shared,
     lingering: Lingering,
+    /// The extras of the shard that is about to be loaded, by UID.
+    arriving: BTreeMap<Arc<str>, Extra>,
     /// What [`shard`](Self::shard) has lent out since the state last changed.
     lent: [OnceLock<Vec<Record>>; SHARDS],
 }
@@ -33,6 +35,7 @@ impl Engine {
             namespaces: BTreeMap::new(),
             shared: Shared::new(&settings),
             lingering: Lingering::new(),
+            arriving: BTreeMap::new(),
             lent: Default::default(),
             cx: Context::new(settings),
         }
@@ -42,7 +45,12 @@ impl Engine {
     pub fn handle(&mut self, input: Input, now: Time) {
         self.advance_to(now);
         match input {
-            Input::Feed(feed, event) => self.on_feed(&feed, event),
+            Input::Feed(feed, event) => {
+                self.on_feed(&feed, event);
+                if feed.resource == Resource::NamespaceSettings {
+                    self.follow_hold_all();
+                }
+            }
             Input::Lead { fence } => self.lead(Leadership { since: now, fence }),
             Input::LoadedExtras(extras) => self.on_extras(extras),
             Input::Loaded(shard, loaded) => self.on_loaded(shard, loaded),
@@ -63,7 +71,10 @@ impl Engine {
                 self.within(&key.namespace, |it| track::withdraw(it.ns, &local(&key), id));
                 self.shared.timers.wake(Target::Workload(key));
             }
-            Input::Stop => self.shared.stopping = true,
+            Input::Stop => {
+                self.shared.stopping = true;
+                self.shared.checkpoints.mark_all(now);
+            }
         }
     }
 
@@ -95,7 +106,10 @@ impl Engine {
         let shared = &self.shared;
         let store = if shared.stopping { None } else { shared.checkpoints.next_wake() };
         let forget = self.lingering.front().map(|(at, _)| *at);
-        [shared.timers.earliest(), shared.calls.next_wake(self.cx.now), store, forget].into_iter().flatten().min()
+        [shared.timers.earliest(), shared.calls.next_wake(self.cx.now), store, forget, self.cx.waits_for_ledger_until()]
+            .into_iter()
+            .flatten()
+            .min()
     }
 
     /// The key and the records of one shard of the ledger.
@@ -110,7 +124,10 @@ impl Engine {
 
     /// What a shard of the ledger holds beside its records.
     pub fn extras(&self, shard: usize) -> Extras {
-        Extras { jobs: self.in_shard(shard).flat_map(Namespace::saved_jobs).collect() }
+        Extras {
+            workloads: self.in_shard(shard).flat_map(|ns| ns.extras(&self.cx)).collect(),
+            jobs: self.in_shard(shard).flat_map(Namespace::saved_jobs).collect(),
+        }
     }
 
     /// How far the rollout has come that began at `since`, and gave a workload this generation.
@@ -160,8 +177,10 @@ impl Engine {
 
     fn lead(&mut self, leadership: Leadership) {
         self.cx.leadership = Some(leadership);
-        // Slots are counted from the workloads, so no stamp of the last leader may be missed.
-        if leadership.fence.is_some() && self.cx.settings.budget > 0 {
+        // Slots and canaries are counted from the workloads, so no stamp of the last leader may be missed.
+        let is_staged = |ns: &Namespace| ns.view.workloads.any(|entry| entry.policy.canary || entry.policy.wave != 0);
+        let counts_others = self.cx.settings.budget > 0 || self.namespaces.values().any(|ns| is_staged(ns));
+        if leadership.fence.is_some() && counts_others {
             for feed in self.cx.watches.distrust_workloads(self.cx.now) {
                 self.shared.out.push(Command::Relist(feed));
             }
@@ -172,15 +191,17 @@ impl Engine {
         let Some(&watch) = self.cx.watches.get(feed) else { return };
         match event {
             FeedEvent::ListStarted { at, blind_since } => {
-                self.cx.watches.update(feed, |watch| watch.start_list(at, blind_since))
+                self.cx.watches.update(feed, |watch| watch.start_list(at, blind_since));
+                // After a restore of etcd, the versions start again from lower down.
+                if matches!(feed.resource, Resource::Workload(_)) && watch.is_synced() {
+                    self.cx.horizon = Horizon::default();
+                }
             }
             FeedEvent::Listed(object) => {
                 let order = if watch.is_synced() { Order::Since(watch.blind_since) } else { Order::Start };
-                self.within(&namespace_of(&object), |it| it.observe(object, Some(order), watch.epoch));
+                self.observe(object, Some(order), watch.epoch);
             }
-            FeedEvent::Applied(object) => {
-                self.within(&namespace_of(&object), |it| it.observe(object, None, watch.epoch))
-            }
+            FeedEvent::Applied(object) => self.observe(object, None, watch.epoch),
             FeedEvent::Deleted(object) => self.within(&namespace_of(&object), |it| it.delete(object)),
             FeedEvent::ListEnded => {
                 self.cx.watches.update(feed, |watch| watch.end_list());
@@ -190,6 +211,7 @@ impl Engine {
                         it.synced(feed.resource);
                     }
                 });
+                self.activate_after(feed, watch.is_synced());
             }
             FeedEvent::Failed(trouble) => {
                 // Those who waited for its first list may be able to go without it now.
@@ -197,11 +219,44 @@ impl Engine {
                 if !watch.is_synced() {
                     self.within_each(feed.namespace.as_ref(), |it| it.activate());
                 }
+                self.activate_after(feed, watch.is_synced());
+            }
+        }
+    }
+
+    fn observe(&mut self, object: Object, listed: Option<Order>, epoch: u32) {
+        if let Object::Workload(workload) = &object {
+            let version = workload.version();
+            self.cx.horizon.observe(version, listed.unwrap_or(Order::Live(version)), self.cx.now);
+        }
+        self.within(&namespace_of(&object), |it| it.observe(object, listed, epoch));
+    }
+
+    /// Every namespace waits for the first word of the controller's own.
+    fn activate_after(&mut self, feed: &Feed, was_synced: bool) {
+        let is_own = feed.namespace.is_some() && feed.namespace.as_deref() == self.cx.settings.own_namespace.as_deref();
+        if feed.resource == Resource::NamespaceSettings && is_own && !was_synced {
+            self.within_each(None, |it| it.activate());
+        }
+    }
+
+    /// Lets every pending reload see that a freeze has begun or ended.
+    fn follow_hold_all(&mut self) {
+        let own = self.cx.settings.own_namespace.as_deref().and_then(|name| self.namespaces.get(name));
+        let hold = own.and_then(|ns| ns.view.workloads.inherited.as_ref()?.hold_all.clone());
+        if self.cx.hold_all == hold {
+            return;
+        }
+        self.cx.hold_all = hold;
+        for ns in self.namespaces.values() {
+            for (name, _) in ns.reloads().filter(|(_, reload)| reload.pending.is_some()) {
+                self.shared.timers.wake(Target::Workload(ns.view.key(name)));
             }
         }
     }
 
     fn on_extras(&mut self, extras: Extras) {
+        self.arriving.extend(extras.workloads.into_iter().map(|extra| (extra.uid.clone(), extra)));
         for job in extras.jobs {
             self.within(&job.namespace.clone(), |it| track::resume_job(it.cx, it.ns, it.shared, job));
         }
@@ -211,7 +266,9 @@ impl Engine {
         self.cx.keys[shard] = Some(loaded.key);
         self.shared.checkpoints.load(shard, &loaded, self.cx.now);
         for record in loaded.records {
-            self.within(&record.namespace.clone(), |it| it.ns.dormant.insert(record.uid.clone(), record));
+            let extra = self.arriving.remove(&record.uid).unwrap_or_default();
+            let stored = Stored { record, extra, written_at: loaded.written_at.unwrap_or_default() };
+            self.within(&stored.record.namespace.clone(), |it| it.ns.dormant.insert(stored.record.uid.clone(), stored));
         }
         self.within_each(None, |it| {
             if it.ns.view.shard == shard {
@@ -246,9 +303,9 @@ impl Engine {
                 && let Some(key) = self.shared.budget.next(budget)
             {
                 self.reconcile(&Target::Workload(key), Grant::Slot);
-            } else if let Some((target, since)) = self.shared.calls.dequeue() {
+            } else if let Some((target, class, since)) = self.shared.calls.dequeue(self.cx.now) {
                 self.shared.out.count(Count::Dispatched(self.cx.now - since));
-                self.reconcile(&target, Grant::Call);
+                self.reconcile(&target, if class == Class::Look { Grant::Look } else { Grant::Call });
             } else {
                 break;
             }
@@ -310,5 +367,6 @@ fn namespace_of(object: &Object) -> Arc<str> {
         Object::Source(source) => source.key.namespace.clone(),
         Object::Mount(mount) => mount.namespace.clone(),
         Object::Workload(workload) => workload.key.namespace.clone(),
+        Object::NamespaceSettings(settings) => settings.name.clone(),
     }
 }

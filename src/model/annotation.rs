@@ -57,14 +57,40 @@ annotations! {
     PausedAt "deployment.reloader.stakater.com/paused-at" "pause-deployment-time-annotation"
         "Records when the controller paused a Deployment",
     Window "reloader/window" "window-annotation" "Allows reloads only at these times",
-    Hold "reloader/hold" "hold-annotation" "Keeps reloads back",
+    Hold "reloader/hold" "hold-annotation" "Keeps reloads back, for good or until a time",
     Keys "reloader/keys" "keys-annotation" "Picks which keys of a source count: `all` or `used`",
+    Soak "reloader/soak" "soak-annotation" "How long new pods must run without a crash",
+    Canary "reloader/canary" "canary-annotation" "Takes a change only once another workload has completed on it",
+    Wave "reloader/wave" "wave-annotation" "Takes a change only after the workloads of lower waves",
+    HoldReason "reloader/hold-reason" "hold-reason-annotation" "Says why there is a hold",
+    HoldAll "reloader/hold-all" "hold-all-annotation" "On the controller's own Namespace, holds every workload",
+    Now "reloader/now" "now-annotation" "Reloads at once for the changes seen up to a time",
+    Skip "reloader/skip" "skip-annotation" "Drops the reload for the changes seen up to a time",
+    NamespaceStrategy "reloader/rollout-strategy" "namespace-rollout-strategy-annotation"
+        "On a Namespace, picks `rollout` or `restart`",
+    NamespacePause "reloader/pause-period" "namespace-pause-period-annotation"
+        "On a Namespace, gathers changes for a period",
+    AutoReloadAll "reloader/auto-reload-all" "auto-reload-all-annotation"
+        "On a Namespace, reloads every workload that does not opt out",
 }
 
 impl Annotation {
-    /// Whether it belongs on a source. The others belong on a workload.
+    /// Whether it belongs on a source.
     pub fn is_for_sources(self) -> bool {
         matches!(self, Self::Match | Self::Ignore)
+    }
+
+    pub(crate) fn is_for_workloads(self) -> bool {
+        !self.is_for_sources() && !self.is_only_for_namespaces()
+    }
+
+    pub(crate) fn is_for_namespaces(self) -> bool {
+        let is_inherited = matches!(self, Self::Window | Self::Keys | Self::Soak | Self::Canary | Self::Wave);
+        is_inherited || matches!(self, Self::Hold | Self::HoldReason) || self.is_only_for_namespaces()
+    }
+
+    fn is_only_for_namespaces(self) -> bool {
+        matches!(self, Self::HoldAll | Self::NamespaceStrategy | Self::NamespacePause | Self::AutoReloadAll)
     }
 }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::Unreadable;
-use super::digest::{Content, Entry};
+use super::digest::{Content, Entry, fingerprint};
 use super::json::{items, text};
 
 /// A SecretProviderClassPodStatus.
@@ -19,6 +19,8 @@ pub struct Mount {
     pub version: u64,
     /// The class, and the versions of the objects that the pod has. `None` until the driver has filled them in.
     pub mounted: Option<(Arc<str>, Content)>,
+    /// Stands for the pod that owns it. The driver reuses a status for a new pod of the same name.
+    pub(crate) pod: u64,
 }
 
 impl Mount {
@@ -32,6 +34,7 @@ impl Mount {
             namespace: text(&metadata["namespace"]).into(),
             name: metadata["name"].as_str().ok_or(Unreadable::Nameless)?.into(),
             version: text(&metadata["resourceVersion"]).parse().unwrap_or(0),
+            pod: fingerprint([text(&metadata["ownerReferences"][0]["uid"]).as_bytes()]),
             mounted: class.map(|class| (class.into(), Content::new(entries))),
         })
     }

@@ -12,7 +12,7 @@ use sha2::{Digest as _, Sha256};
 pub const MAX_TRACKED_KEYS: usize = 1000;
 
 /// A plain SHA-256. A guess can be tested against it, so it can be neither printed nor serialised.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Digest([u8; 32]);
 
 impl Digest {
@@ -58,10 +58,14 @@ impl Entry {
     pub fn new(field: &str, key: &str, value: &str) -> Self {
         Self { key: key_id(key), digest: Digest::of([field, key, value].map(str::as_bytes)) }
     }
+
+    pub(super) fn short(&self) -> ShortEntry {
+        (self.key, first_word(&self.digest.0).to_be_bytes())
+    }
 }
 
 /// A key's id, and the start of its entry's digest.
-type ShortEntry = (u32, [u8; 8]);
+pub(super) type ShortEntry = (u32, [u8; 8]);
 
 /// All that is kept of a source's data.
 #[derive(Clone, PartialEq, Eq)]
@@ -74,11 +78,15 @@ impl Content {
     /// The content made of these entries, in any order.
     pub fn new(mut entries: Vec<Entry>) -> Self {
         entries.sort_unstable_by_key(|entry| entry.digest);
-        let short = |entry: &Entry| (entry.key, first_word(&entry.digest.0).to_be_bytes());
         Self {
             whole: Digest::of(entries.iter().map(|entry| &entry.digest.0[..])),
-            keys: (entries.len() <= MAX_TRACKED_KEYS).then(|| entries.iter().map(short).collect()),
+            keys: (entries.len() <= MAX_TRACKED_KEYS).then(|| entries.iter().map(Entry::short).collect()),
         }
+    }
+
+    /// Its keys, unless it has too many to keep.
+    pub(super) fn entries(&self) -> Option<&[ShortEntry]> {
+        self.keys.as_deref()
     }
 
     /// The digest of the named keys, or of everything.

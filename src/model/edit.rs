@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
+use super::obstacle::InPlace;
 use super::settings::StampForm;
 use super::stamp::{self, Stamp};
 use super::template::{Env, Template};
@@ -64,14 +65,21 @@ pub struct Patch {
 
 /// The form of the stamp that a workload gets.
 pub(crate) fn stamp_form(workload: &Workload, settings: &Settings) -> StampForm {
-    if refuses_variables(workload) { StampForm::Annotations } else { settings.stamp_form }
+    if refuses_variables(workload) {
+        StampForm::Annotations
+    } else if workload.in_place == InPlace::IfPossible {
+        StampForm::EnvVars
+    } else {
+        settings.stamp_form
+    }
 }
 
 /// Whether a variable would not last, or has no place.
 fn refuses_variables(workload: &Workload) -> bool {
     let is_custom_resource = !workload.family.is_built_in() && workload.lender.is_none();
     // A client-side apply replaces a custom resource's whole list of containers, but merges its annotations.
-    let loses_variables = is_custom_resource && workload.applied_client_side;
+    let loses_variables =
+        is_custom_resource && workload.applied_client_side && workload.in_place != InPlace::IfPossible;
     loses_variables || workload.template.as_ref().is_some_and(|template| template.has_env(Env::Foreign))
 }
 

@@ -1,6 +1,6 @@
 //! What a shard of the ledger holds beside its records.
 //!
-//! A [`Record`](super::record::Record) is fixed. Whatever else must outlive the process is here, under keys of the
+//! A [`Record`](super::record::Record) is fixed. Whatever else must outlive the process is here, under a key of the
 //! shard that an older release ignores. Add fields with a default, and rename or remove none.
 
 use std::sync::Arc;
@@ -8,8 +8,9 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::record::Flap;
+use super::record::{Data, Flap, State, is_default};
 use super::source::SourceId;
+use super::time::Time;
 
 /// One shard's extras.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -17,7 +18,137 @@ use super::source::SourceId;
 #[non_exhaustive]
 pub struct Extras {
     #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) workloads: Vec<Extra>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) jobs: Vec<SavedJob>,
+}
+
+/// What is known of one workload beyond its record.
+#[derive(Clone, Debug, Default, PartialEq, Hash, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Extra {
+    pub uid: Arc<str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub wait: Option<SavedWait>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub trial: Option<SavedTrial>,
+    /// Set from a failure until the workload recovers: what was seen.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub failure: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ended: Option<Ended>,
+    /// The data on which it has completed.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub completed_on: Vec<Data>,
+    /// Earlier data that broke it, which a copy in another namespace may still hold.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub failed_before: Vec<Data>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub seen: Vec<Seen>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub delegation: Option<Delegation>,
+    /// Others must wait for it from the start, before its kind has been listed.
+    #[serde(skip_serializing_if = "is_default")]
+    pub wave: i32,
+}
+
+/// What a reload waits for. A record can hold only the reasons that format 1 began with.
+#[derive(Clone, Debug, PartialEq, Hash, Serialize, Deserialize)]
+pub(crate) struct SavedWait {
+    pub label: String,
+    /// Completes "it waits for".
+    pub detail: String,
+}
+
+/// A reload that is being followed.
+#[derive(Clone, Debug, PartialEq, Hash, Serialize, Deserialize)]
+pub(crate) struct SavedTrial {
+    pub stage: Stage,
+    pub healthy: bool,
+    pub generation: i64,
+    pub data: Vec<Data>,
+    pub marker: Marker,
+    pub verdict: Verdict,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub soak_since: Option<Time>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub soak_until: Option<Time>,
+    /// Whether a restart has yet to evict its first pod.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub unannounced: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Stage {
+    Paused,
+    Evicting,
+    Soaking,
+    Failed,
+    #[serde(other)]
+    Rolling,
+}
+
+/// Tells the pods from after a reload from those before it. Creation times have only whole seconds.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) struct Marker {
+    /// A pod that was created before this is old.
+    pub earliest: Time,
+    /// One that was created from this on is new.
+    pub cutoff: Time,
+    /// Between the two, it is new if its stamp has at least this count.
+    pub count: u64,
+}
+
+/// What the pods of a reload have shown so far.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Verdict {
+    CrashedOnce,
+    Failed,
+    #[default]
+    #[serde(other)]
+    Clean,
+}
+
+/// How a workload's last reload ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) struct Ended {
+    pub how: End,
+    pub at: Time,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum End {
+    Completed,
+    Failed,
+    NotReplaced,
+    Skipped,
+    /// Its pods had the data already.
+    Spared,
+    /// It was written, and there was nothing to follow.
+    #[serde(other)]
+    Written,
+}
+
+/// When the controller saw the last change of a source that a workload watches.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) struct Seen {
+    pub source: SourceId,
+    pub at: Time,
+    /// For a change that was not seen as it happened: the second of the write, by the source's `managedFields`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub written: Option<Time>,
+}
+
+/// Changes that are left to someone else's rollout, which may yet be undone.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) struct Delegation {
+    /// A hash of the template that carries them.
+    pub template: u64,
+    /// What the edges held before.
+    pub started: Vec<(SourceId, State)>,
 }
 
 /// A Job that is being deleted and made again. Between the two, this is the only copy of it.
@@ -30,5 +161,8 @@ pub(crate) struct SavedJob {
     pub manifest: Arc<Value>,
     /// The sources that it is made again for.
     pub sources: Vec<SourceId>,
+    /// The keys that changed, and their writer.
+    #[serde(default)]
+    pub written: Option<String>,
     pub flap: Flap,
 }

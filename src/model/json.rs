@@ -36,6 +36,10 @@ pub(super) struct Metadata<'a> {
     pub uid: Cow<'a, str>,
     #[serde(borrow)]
     pub resource_version: Cow<'a, str>,
+    #[serde(borrow)]
+    pub creation_timestamp: Option<Cow<'a, str>>,
+    #[serde(borrow)]
+    pub managed_fields: Option<&'a RawValue>,
     pub labels: Option<BTreeMap<String, String>>,
     /// Left unread, since `last-applied-configuration` holds a copy of the data.
     #[serde(borrow)]

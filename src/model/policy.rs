@@ -1,16 +1,19 @@
 //! What a workload's annotations ask for: which sources it watches, and how and when it is reloaded.
 
-use std::fmt;
-use std::str::FromStr;
 use std::time::Duration;
 
+use super::annotation::{Annotation, Problem, boolean};
+use super::controls::Controls;
 pub use super::family::Method;
+use super::inherited::Reader;
+pub use super::inherited::Window;
 use super::names::{ListReader, NameList};
-use super::settings::{Keys, Strategy};
-use super::source::Marks;
+use super::namespace::NamespaceSettings;
+use super::settings::{Keys, Settings, Strategy};
+use super::source::{Marks, SourceId};
+use super::source_kind::SourceKind;
 use super::template::MAX_REFERENCES;
-use super::window::Schedule;
-use super::{Annotation, Problem, Settings, SourceId, SourceKind, Workload, duration};
+use super::workload::Workload;
 
 /// The most problems reported for one workload, since each becomes an event.
 const MAX_PROBLEMS: usize = 16;
@@ -55,17 +58,6 @@ impl Verdict {
     }
 }
 
-/// When reloads are allowed.
-#[derive(Clone, Debug)]
-pub enum Window {
-    /// At any time.
-    Always,
-    /// Within a schedule.
-    During(Schedule),
-    /// Not until the annotation is mended: restarting at noon is what its author meant to prevent.
-    Unreadable,
-}
-
 /// An `auto` annotation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Switch {
@@ -97,127 +89,149 @@ pub struct Policy {
     pub pause: Duration,
     /// When reloads are allowed.
     pub window: Window,
-    /// Whether reloads are kept back.
+    /// Whether its own hold is `true`.
     pub hold: bool,
     /// Which keys of a source count.
     pub keys: Keys,
+    /// How long its new pods must run without a crash.
+    pub(crate) soak: Duration,
+    pub(crate) canary: bool,
+    pub(crate) wave: i32,
+    controls: Option<Box<Controls>>,
     /// What could not be read, or has no effect.
     pub problems: Box<[Problem]>,
 }
 
-struct Reader<'a> {
-    workload: &'a Workload,
-    settings: &'a Settings,
-    problems: Vec<Problem>,
+fn switch(reader: &mut Reader, annotation: Annotation) -> Switch {
+    match reader.boolean(annotation) {
+        Some(true) => Switch::On,
+        Some(false) => Switch::Off,
+        None if reader.get(annotation).is_some() => Switch::Unreadable,
+        None => Switch::Unset,
+    }
 }
 
-impl Reader<'_> {
-    fn switch(&mut self, annotation: Annotation) -> Switch {
-        let Some(value) = self.workload.annotation(annotation) else { return Switch::Unset };
-        match self.settings.names.boolean(annotation, value, &mut self.problems) {
-            Some(true) => Switch::On,
-            Some(false) => Switch::Off,
-            None => Switch::Unreadable,
+fn lists(reader: &mut Reader) -> Option<Box<Lists>> {
+    let values = SourceKind::ALL.map(|kind| (kind, reader.get(kind.exclude()), reader.get(kind.reload())));
+    let mut lists: Option<Box<Lists>> = None;
+    let mut reader = ListReader::new(reader.names, &mut reader.problems);
+    // The lists share their limits, and exclusions are the last thing to lose.
+    for (kind, excluded, _) in values {
+        if let Some(value) = excluded {
+            lists.get_or_insert_default().exclude[kind as usize] = reader.exact(kind.exclude(), value);
         }
     }
-
-    /// `None` if it is absent, `Some(None)` if it cannot be read.
-    fn value<T>(
-        &mut self,
-        annotation: Annotation,
-        parse: fn(&str) -> Result<T, String>,
-        instead: &str,
-    ) -> Option<Option<T>> {
-        let read = parse(self.workload.annotation(annotation)?);
-        Some(read.map_err(|cause| self.complain(annotation, format_args!("{cause}; {instead}"))).ok())
-    }
-
-    fn or_default<T>(&mut self, annotation: Annotation, parse: fn(&str) -> Result<T, String>, default: T) -> T {
-        self.value(annotation, parse, "the default applies").flatten().unwrap_or(default)
-    }
-
-    fn complain(&mut self, annotation: Annotation, cause: impl fmt::Display) {
-        let value = self.workload.annotation(annotation).unwrap_or_default();
-        self.problems.push(self.settings.names.problem(annotation, value, cause));
-    }
-
-    fn lists(&mut self) -> Option<Box<Lists>> {
-        let mut lists: Option<Box<Lists>> = None;
-        let mut reader = ListReader::new(&self.settings.names, &mut self.problems);
-        // The lists share their limits, and exclusions are the last thing to lose.
-        for kind in SourceKind::ALL {
-            if let Some(value) = self.workload.annotation(kind.exclude()) {
-                lists.get_or_insert_default().exclude[kind as usize] = reader.exact(kind.exclude(), value);
-            }
+    for (kind, _, named) in values {
+        if let Some(value) = named {
+            lists.get_or_insert_default().reload[kind as usize] = reader.patterns(kind.reload(), value);
         }
-        for kind in SourceKind::ALL {
-            if let Some(value) = self.workload.annotation(kind.reload()) {
-                lists.get_or_insert_default().reload[kind as usize] = reader.patterns(kind.reload(), value);
-            }
-        }
-        lists
     }
+    lists
+}
 
-    fn method(&mut self) -> Method {
-        let strategy = self.or_default(Annotation::Strategy, Strategy::from_str, self.settings.defaults.strategy);
-        let (workload, can) = (self.workload, self.workload.family.capabilities());
-        let has_nothing_to_stamp = workload.template.is_none() && workload.family.borrows_template();
-        let method = if strategy == Strategy::Restart || has_nothing_to_stamp { can.restart } else { can.rollout };
-        if method != Method::Evict || workload.selector.is_some() {
-            return method;
-        }
-        if workload.annotation(Annotation::Strategy).is_some() {
-            self.complain(
-                Annotation::Strategy,
-                "without spec.selector its pods cannot be found; it is stamped instead",
-            );
-        }
-        can.rollout
+fn method(reader: &mut Reader, workload: &Workload, strategy: Strategy) -> Method {
+    let can = workload.family.capabilities();
+    let has_nothing_to_stamp = workload.template.is_none() && workload.family.borrows_template();
+    let method = if strategy == Strategy::Restart || has_nothing_to_stamp { can.restart } else { can.rollout };
+    if method != Method::Evict || workload.selector.is_some() {
+        return method;
     }
+    if reader.get(Annotation::Strategy).is_some() {
+        reader.complain(Annotation::Strategy, "without spec.selector its pods cannot be found; it is stamped instead");
+    }
+    can.rollout
 }
 
 impl Policy {
     /// Reads a workload's annotations. Whatever cannot be read is a problem, and never an error.
     pub fn read(workload: &Workload, settings: &Settings) -> Self {
-        let mut reader = Reader { workload, settings, problems: Vec::new() };
+        Self::read_in(workload, None, settings)
+    }
+
+    /// As [`read`](Self::read). What the workload leaves out comes from its Namespace, and then from the flags.
+    pub fn read_in(workload: &Workload, namespace: Option<&NamespaceSettings>, settings: &Settings) -> Self {
+        let mut reader = Reader { annotations: &workload.annotations, names: &settings.names, problems: Vec::new() };
+        let auto = switch(&mut reader, Annotation::Auto);
+        let kind_auto = SourceKind::ALL.map(|kind| switch(&mut reader, kind.auto()));
+        let search = reader.boolean(Annotation::Search) == Some(true);
+        let mut own = reader.inherited(Annotation::Strategy, Annotation::PausePeriod);
+        if let Some(namespace) = namespace {
+            own = own.or(&namespace.inherited);
+        }
         let defaults = &settings.defaults;
+        let method = method(&mut reader, workload, own.strategy.unwrap_or(defaults.strategy));
+        let auto_all = namespace.and_then(|it| it.auto_reload_all).unwrap_or(settings.auto_reload_all);
+        let controls = Controls {
+            hold: reader.hold(Annotation::Hold),
+            now: reader.time(Annotation::Now),
+            skip: reader.time(Annotation::Skip),
+        };
+
         let mut policy = Self {
-            auto: reader.switch(Annotation::Auto),
-            kind_auto: SourceKind::ALL.map(|kind| reader.switch(kind.auto())),
-            search: reader.switch(Annotation::Search) == Switch::On,
-            auto_all: settings.auto_reload_all && !workload.family.is_batch(),
-            reloadable: workload.template.is_some() || workload.family.borrows_template(),
+            auto,
+            kind_auto,
+            search,
+            auto_all: auto_all && !workload.family.is_batch(),
+            // Only a stamp needs a template.
+            reloadable: workload.template.is_some() || matches!(method, Method::Evict | Method::RestartAt),
             kinds_watched: SourceKind::ALL.map(|kind| settings.source_kinds.contains(&kind)),
-            method: reader.method(),
-            pause: reader.or_default(Annotation::PausePeriod, duration::parse, defaults.pause),
-            window: match reader.value(Annotation::Window, Schedule::from_str, "reloads wait until it is mended") {
-                None => defaults.window.clone().map_or(Window::Always, Window::During),
-                Some(read) => read.map_or(Window::Unreadable, Window::During),
-            },
-            hold: reader.switch(Annotation::Hold) == Switch::On,
-            keys: reader.or_default(Annotation::Keys, Keys::from_str, defaults.keys),
-            lists: reader.lists(),
+            method,
+            pause: own.pause.unwrap_or(defaults.pause),
+            window: own.window.unwrap_or_else(|| defaults.window.clone().map_or(Window::Always, Window::During)),
+            hold: reader.get(Annotation::Hold).and_then(boolean) == Some(true),
+            keys: own.keys.unwrap_or(defaults.keys),
+            soak: own.soak.unwrap_or(settings.soak),
+            canary: own.canary.unwrap_or(settings.canary),
+            wave: own.wave.unwrap_or(0),
+            controls: (controls != Controls::default()).then(|| Box::new(controls)),
+            lists: lists(&mut reader),
             problems: Box::default(),
         };
-        let opt_ins: Vec<&str> = policy.opt_ins().map(|annotation| settings.names.of(annotation)).collect();
-        if policy.auto == Switch::Off && !opt_ins.is_empty() {
-            reader.complain(
-                Annotation::Auto,
-                format_args!("this overrides {}, so nothing is watched", opt_ins.join(" and ")),
-            );
-        } else if let Some(annotation) = policy.opt_ins().next().filter(|_| !policy.reloadable) {
-            let path = settings.kind(workload.key.kind).template[1..].replace('/', ".");
-            reader.complain(annotation, format_args!("there is no pod template at {path}, so nothing is watched"));
-        }
-        let skipped = workload.template.as_ref().map_or(0, |template| template.skipped_references);
-        if skipped > 0 && policy.is_opted_in() {
-            let cause = format!("a workload is limited to {MAX_REFERENCES} references; {skipped} more are not watched");
-            reader.complain(policy.opt_ins().next().unwrap_or(Annotation::Auto), cause);
-        }
+        policy.complain_of_idle_opt_ins(&mut reader, workload, settings);
         // A CronJob's runs inherit its template's annotations, and any complaint is the CronJob's.
         reader.problems.truncate(if workload.scheduled { 0 } else { MAX_PROBLEMS });
         policy.problems = reader.problems.into();
         policy
+    }
+
+    /// Says where an annotation asks for reloads that cannot come.
+    fn complain_of_idle_opt_ins(&self, reader: &mut Reader, workload: &Workload, settings: &Settings) {
+        let opt_ins: Vec<Annotation> = self.opt_ins().collect();
+        let is_list = |annotation: &&Annotation| SourceKind::ALL.map(SourceKind::reload).contains(annotation);
+        let by_reference = opt_ins.iter().find(|annotation| !is_list(annotation));
+        let path = || settings.kind(workload.key.kind).template[1..].replace('/', ".");
+        let lacks_template = workload.template.is_none() && workload.lender.is_none();
+        match (opt_ins.first(), by_reference) {
+            (Some(_), _) if self.auto == Switch::Off => {
+                let names: Vec<&str> = opt_ins.iter().map(|annotation| settings.names.of(*annotation)).collect();
+                let cause = format_args!("this overrides {}, so nothing is watched", names.join(" and "));
+                reader.complain(Annotation::Auto, cause);
+            }
+            (Some(first), _) if !self.reloadable => {
+                reader.complain(*first, format_args!("there is no pod template at {}, so nothing is watched", path()));
+            }
+            (_, Some(annotation)) if workload.has_foreign_template => {
+                let cause =
+                    "its workloadRef is not a Deployment, so its references are not known; list its sources by name";
+                reader.complain(*annotation, cause);
+            }
+            (_, Some(annotation)) if lacks_template && self.method == Method::Evict => {
+                let cause = format_args!("there is no pod template at {}; list its sources by name", path());
+                reader.complain(*annotation, cause);
+            }
+            _ => {}
+        }
+
+        let skipped = workload.template.as_ref().map_or(0, |template| template.skipped_references);
+        if skipped > 0 && self.is_opted_in() {
+            let cause = format!("a workload is limited to {MAX_REFERENCES} references; {skipped} more are not watched");
+            reader.complain(opt_ins.first().copied().unwrap_or(Annotation::Auto), cause);
+        }
+    }
+
+    pub(crate) fn controls(&self) -> &Controls {
+        const NONE: &Controls = &Controls { hold: None, now: None, skip: None };
+        self.controls.as_deref().unwrap_or(NONE)
     }
 
     /// The annotations that ask for reloads, whether or not `auto: "false"` overrides them.

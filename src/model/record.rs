@@ -1,6 +1,4 @@
-//! What the controller remembers about a workload. The ledger stores exactly this.
-//!
-//! Stored state must open in every later release: add fields with a default, and rename or remove none.
+//! A workload as format 1 of the ledger stores it. It is fixed: newer state is in [`extras`](super::extras).
 
 use std::sync::Arc;
 
@@ -17,7 +15,7 @@ pub fn shard_of(namespace: &str) -> usize {
     (fingerprint([namespace.as_bytes()]) % SHARDS as u64) as usize
 }
 
-fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+pub(super) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
 
@@ -187,6 +185,8 @@ waits! {
     DisruptionBudget "disruption_budget" "a PodDisruptionBudget",
     Restarting "restarting" "its pods to be replaced, one at a time",
     JobRunning "job_running" "a running Job to finish",
+    Canary "canary" "another workload to complete on this data",
+    Wave "wave" "the workloads of an earlier wave",
 }
 
 /// Our newest stamp, for telling which pods are stale if someone removes it.

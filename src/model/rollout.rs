@@ -20,6 +20,63 @@ pub struct Rollout {
     pub unjudged: bool,
 }
 
+/// The pods that a status counts. They are true of the pods even before its controller has seen the newest spec.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Counts {
+    pub wanted: u32,
+    pub total: u32,
+    /// Those of the newest template.
+    pub updated: u32,
+    pub available: u32,
+    /// Whether its controller has seen the newest spec.
+    pub is_observed: bool,
+}
+
+impl Counts {
+    pub fn of(family: Family, object: &Value) -> Self {
+        let (spec, status) = (&object["spec"], &object["status"]);
+        let read = |value: &Value| number(value).map(|count| count.clamp(0, i32::MAX.into()) as u32);
+        let count = |field| read(&status[field]).unwrap_or(0);
+        let generation = number(&object["metadata"]["generation"]).unwrap_or(0);
+        let replicas = Self {
+            wanted: read(&spec["replicas"]).unwrap_or(1),
+            total: count("replicas"),
+            updated: count("updatedReplicas"),
+            available: count("availableReplicas"),
+            is_observed: number(&status["observedGeneration"]).is_some_and(|observed| observed >= generation),
+        };
+        // Only `availableReplicas` knows of `minReadySeconds`, and not every kind keeps it.
+        let waits_min_ready = number(&spec["minReadySeconds"]).is_some_and(|seconds| seconds > 0);
+        match family.capabilities().status {
+            StatusForm::None | StatusForm::Replicas | StatusForm::Phase => replicas,
+            StatusForm::Ordinals if waits_min_ready => replicas,
+            StatusForm::Ordinals => Self { available: count("readyReplicas"), ..replicas },
+            StatusForm::Nodes => Self {
+                wanted: count("desiredNumberScheduled"),
+                total: count("currentNumberScheduled"),
+                updated: count("updatedNumberScheduled"),
+                available: count("numberAvailable"),
+                ..replicas
+            },
+            StatusForm::Unknown => {
+                // An absent count is either zero or not kept. With all pods ready, only the revisions tell which.
+                let is_revised = status["updateRevision"] != status["currentRevision"];
+                let updated = read(&status["updatedReplicas"]).unwrap_or(if is_revised { 0 } else { replicas.total });
+                let available = match read(&status["availableReplicas"]) {
+                    Some(available) if waits_min_ready => available,
+                    _ => replicas.available.max(count("readyReplicas")),
+                };
+                Self { updated, available, ..replicas }
+            }
+        }
+    }
+
+    /// Grows as a rollout goes on.
+    pub fn progress(self) -> i64 {
+        2 * i64::from(self.updated) + i64::from(self.available) - i64::from(self.total)
+    }
+}
+
 impl Rollout {
     /// Judges a Deployment.
     pub fn of_deployment(object: &Value) -> Self {
@@ -28,63 +85,46 @@ impl Rollout {
 
     /// Judges a workload of any kind.
     pub fn of(family: Family, object: &Value) -> Self {
+        const UNJUDGED: Rollout =
+            Rollout { complete: false, failed: false, uniform: false, available: false, unjudged: true };
         let status = &object["status"];
-        let generation = number(&object["metadata"]["generation"]).unwrap_or(0);
-        let observed = number(&status["observedGeneration"]);
-        let wanted = number(&object["spec"]["replicas"]).unwrap_or(1);
-        let count = |field| number(&status[field]).unwrap_or(0);
-        let gave_up = condition(status, "Progressing")["reason"] == "ProgressDeadlineExceeded";
-        let by_counts = |wanted, total, updated, available| Self {
+        let Counts { wanted, total, updated, available, is_observed } = Counts::of(family, object);
+        let by_counts = Self {
             complete: updated >= wanted && total <= updated && available >= updated,
-            failed: gave_up,
+            failed: condition(status, "Progressing")["reason"] == "ProgressDeadlineExceeded",
             uniform: total <= updated,
             available: available >= wanted,
             unjudged: false,
         };
-        let replicated = |available| by_counts(wanted, count("replicas"), count("updatedReplicas"), count(available));
 
         let judged = match family.capabilities().status {
-            StatusForm::None => return Self { unjudged: true, ..Self::default() },
-            StatusForm::Unknown if observed.is_none() => return Self { unjudged: true, ..Self::default() },
-            _ if observed.is_none_or(|observed| observed < generation) => return Self::default(),
-            StatusForm::Replicas => replicated("availableReplicas"),
-            StatusForm::Nodes => {
-                let wanted = count("desiredNumberScheduled");
-                by_counts(
-                    wanted,
-                    count("currentNumberScheduled"),
-                    count("updatedNumberScheduled"),
-                    count("numberAvailable"),
-                )
-            }
+            StatusForm::None => UNJUDGED,
+            StatusForm::Unknown if number(&status["observedGeneration"]).is_none() => UNJUDGED,
+            _ if !is_observed => Self::default(),
+            StatusForm::Replicas | StatusForm::Nodes => by_counts,
             StatusForm::Ordinals => {
                 let partition = number(&object["spec"]["updateStrategy"]["rollingUpdate"]["partition"]).unwrap_or(0);
-                let counted = replicated("readyReplicas");
-                Self {
-                    complete: counted.available && count("updatedReplicas") >= wanted.saturating_sub(partition),
-                    ..counted
-                }
+                let is_updated = i64::from(updated) >= i64::from(wanted).saturating_sub(partition);
+                Self { complete: by_counts.available && is_updated, ..by_counts }
             }
             StatusForm::Phase => {
                 let phase = text(&status["phase"]);
-                let (complete, failed, unjudged) = (phase == "Healthy", phase == "Degraded", phase == "Paused");
-                Self { complete, failed, unjudged, ..replicated("availableReplicas") }
-            }
-            StatusForm::Unknown if status["replicas"].is_number() => {
-                // An absent count is either zero or not kept. With all pods ready, only the revisions tell which.
-                let revised = status["updateRevision"] != status["currentRevision"];
-                let updated = number(&status["updatedReplicas"]).unwrap_or(if revised { 0 } else { count("replicas") });
-                by_counts(wanted, count("replicas"), updated, count("readyReplicas").max(count("availableReplicas")))
-            }
-            StatusForm::Unknown => {
-                match ["Ready", "Available"].map(|name| condition(status, name)).iter().find(|it| it.is_object()) {
-                    Some(ready) => Self {
-                        complete: ready["status"] == "True",
-                        available: ready["status"] == "True",
-                        ..Self::default()
-                    },
-                    None => Self { unjudged: true, ..Self::default() },
+                Self {
+                    complete: phase == "Healthy",
+                    failed: phase == "Degraded",
+                    unjudged: phase == "Paused",
+                    ..by_counts
                 }
+            }
+            StatusForm::Unknown if status["replicas"].is_number() => by_counts,
+            StatusForm::Unknown => {
+                let conditions = ["Ready", "Available"].map(|name| condition(status, name));
+                let is_ready = conditions.iter().find(|it| it.is_object()).map(|it| it["status"] == "True");
+                is_ready.map_or(UNJUDGED, |is_ready| Self {
+                    complete: is_ready,
+                    available: is_ready,
+                    ..Self::default()
+                })
             }
         };
         Self { complete: judged.complete && !judged.failed, ..judged }

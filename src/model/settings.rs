@@ -73,6 +73,17 @@ words! {
     }
 }
 
+words! {
+    /// Which sources with the same data are one change, for canaries, waves and halts.
+    #[non_exhaustive]
+    ChangeScope {
+        /// Each source is its own.
+        Namespace "namespace",
+        /// Sources of the same kind and name, in any namespace.
+        Cluster "cluster",
+    }
+}
+
 /// What a workload without the annotation gets.
 #[derive(Clone, Debug)]
 pub struct Defaults {
@@ -123,6 +134,14 @@ pub struct Settings {
     pub dry_run: bool,
     /// Whether `--webhook-url` takes the place of reloads.
     pub webhook: bool,
+    /// `--soak`
+    pub soak: Duration,
+    /// `--canary`
+    pub canary: bool,
+    /// `--change-scope`
+    pub change_scope: ChangeScope,
+    /// The controller's own namespace, once that is known.
+    pub own_namespace: Option<String>,
 }
 
 impl Default for Settings {
@@ -145,6 +164,10 @@ impl Default for Settings {
             defaults: Defaults { strategy: Strategy::Rollout, keys: Keys::All, pause: Duration::ZERO, window: None },
             dry_run: false,
             webhook: false,
+            soak: Duration::from_secs(60),
+            canary: false,
+            change_scope: ChangeScope::Namespace,
+            own_namespace: None,
         }
     }
 }

@@ -9,6 +9,7 @@ use serde_json::Value;
 
 use super::digest::{Content, Entry};
 use super::json::{self, Metadata};
+use super::provenance::Provenance;
 pub use super::source_kind::SourceKind;
 use super::{Annotation, Problem, Settings, Unreadable};
 
@@ -86,6 +87,7 @@ pub struct Source {
     pub marks: Marks,
     /// Its bad annotations, if any.
     pub flaws: Option<Box<Flaws>>,
+    pub(crate) provenance: Box<Provenance>,
 }
 
 impl Source {
@@ -97,9 +99,9 @@ impl Source {
             #[serde(borrow)]
             metadata: Metadata<'a>,
             #[serde(default, deserialize_with = "data")]
-            data: Vec<Entry>,
+            data: Vec<(Entry, String)>,
             #[serde(default, deserialize_with = "binary_data")]
-            binary_data: Vec<Entry>,
+            binary_data: Vec<(Entry, String)>,
         }
 
         let Object { metadata, mut data, binary_data } = serde_json::from_slice(json)?;
@@ -107,6 +109,9 @@ impl Source {
             return Err(Unreadable::Nameless);
         }
         data.extend(binary_data);
+        let keys = data.iter_mut().map(|(entry, name)| (entry.short(), std::mem::take(name))).collect();
+        let created = metadata.creation_timestamp.as_deref().unwrap_or_default();
+        let provenance = Box::new(Provenance::new(keys, metadata.managed_fields, created));
 
         let mut problems = Vec::new();
         let mut carries = |annotation| {
@@ -122,25 +127,26 @@ impl Source {
         Ok(Self {
             key: SourceKey { namespace: metadata.namespace.into(), id: SourceId::new(kind, metadata.name) },
             version: metadata.resource_version.parse().unwrap_or(0),
-            content: Content::new(data),
+            content: Content::new(data.into_iter().map(|(entry, _)| entry).collect()),
+            provenance,
             marks,
             flaws: (!problems.is_empty()).then(|| Box::new(Flaws { uid: metadata.uid.into(), problems })),
         })
     }
 }
 
-fn data<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<Entry>, D::Error> {
+fn data<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<(Entry, String)>, D::Error> {
     input.deserialize_any(Entries("data"))
 }
 
-fn binary_data<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<Entry>, D::Error> {
+fn binary_data<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<(Entry, String)>, D::Error> {
     input.deserialize_any(Entries("binaryData"))
 }
 
 struct Entries(&'static str);
 
 impl<'de> Visitor<'de> for Entries {
-    type Value = Vec<Entry>;
+    type Value = Vec<(Entry, String)>;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("a map of strings")
@@ -153,7 +159,7 @@ impl<'de> Visitor<'de> for Entries {
     fn visit_map<M: MapAccess<'de>>(self, mut map: M) -> Result<Self::Value, M::Error> {
         let mut entries = Vec::new();
         while let Some(key) = map.next_key::<String>()? {
-            entries.push(map.next_value_seed(Hashed { field: self.0, key: &key })?);
+            entries.push((map.next_value_seed(Hashed { field: self.0, key: &key })?, key));
         }
         Ok(entries)
     }

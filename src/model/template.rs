@@ -92,6 +92,8 @@ pub struct Template {
     pub receipt: Option<Receipt>,
     /// How many more sources it uses than [`MAX_REFERENCES`].
     pub(super) skipped_references: usize,
+    /// Whether any container has a readiness probe.
+    pub(super) has_readiness_probe: bool,
     pub(super) has_metadata: bool,
     pub(super) has_annotations: bool,
 }
@@ -116,9 +118,15 @@ impl Template {
             containers: containers.iter().map(Container::read).collect(),
             hash: hash(template.clone()),
             receipt: Receipt::newest(receipts.chain(annotated)),
+            has_readiness_probe: containers.iter().any(|container| container["readinessProbe"].is_object()),
             has_metadata: template["metadata"].is_object(),
             has_annotations: annotations.is_object(),
         })
+    }
+
+    /// The count of its newest stamp, or 0.
+    pub(crate) fn stamp_count(&self) -> u64 {
+        self.receipt.map_or(0, |receipt| receipt.stamp.count)
     }
 
     /// Whether any container's `env` has this shape.

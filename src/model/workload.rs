@@ -11,8 +11,10 @@ use serde_json::Value;
 use super::family::Method;
 use super::job::Concurrency;
 use super::json::{self, items, number, text};
+use super::obstacle::{InPlace, Obstacle};
+use super::rollout::Counts;
 use super::stamp::{self, Receipt};
-use super::template::{Reference, Template};
+use super::template::{Env, Reference, Template};
 use super::{Annotation, Family, KindId, Rollout, Settings, SourceId, Time, Unreadable, clip};
 
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
@@ -100,7 +102,14 @@ pub struct Workload {
     pub update: Update,
     /// Its status.
     pub rollout: Rollout,
+    pub(crate) counts: Counts,
     pub(crate) concurrency: Concurrency,
+    /// Whether all its pods stop before a new one starts.
+    pub(crate) recreates: bool,
+    /// Whether it has a `workloadRef` to a kind whose template we do not read.
+    pub(super) has_foreign_template: bool,
+    pub(super) in_place: InPlace,
+    obstacle: Option<Obstacle>,
     pub(super) has_annotations: bool,
     /// Whether `kubectl apply`, or a tool that works like it, has written it client-side.
     pub(super) applied_client_side: bool,
@@ -125,7 +134,8 @@ impl Workload {
         let has_cronjob_owner = items(&metadata["ownerReferences"]).iter().any(|it| it["kind"] == "CronJob");
         let scheduled = can.rollout == Method::RecreateJob && has_cronjob_owner;
         let rollout = Rollout::of(family, object);
-        let lender = (family.borrows_template() && spec["workloadRef"]["kind"] == "Deployment").then(|| Lender {
+        let has_lender = family.borrows_template() && spec["workloadRef"]["kind"] == "Deployment";
+        let lender = has_lender.then(|| Lender {
             name: text(&spec["workloadRef"]["name"]).into(),
             resource_version: Box::default(),
             observed: (number(&object["status"]["workloadObservedGeneration"]).unwrap_or(i64::MAX), rollout),
@@ -143,7 +153,7 @@ impl Workload {
             created: Time::parse(text(&metadata["creationTimestamp"])).unwrap_or_default(),
             terminating: metadata["deletionTimestamp"].is_string(),
             annotations: clip::annotations(
-                Annotation::ALL.iter().filter(|it| !it.is_for_sources()).filter_map(annotation),
+                Annotation::ALL.iter().filter(|it| it.is_for_workloads()).filter_map(annotation),
             ),
             template: if scheduled || lender.is_some() { None } else { Template::read(template).map(Arc::new) },
             lender: lender.map(Box::new),
@@ -153,7 +163,12 @@ impl Workload {
             paused: spec["paused"] == true,
             suspended: spec["suspend"] == true,
             scheduled,
+            counts: Counts::of(family, object),
             concurrency: Concurrency::of(spec),
+            recreates: spec["strategy"]["type"] == "Recreate",
+            has_foreign_template: family.borrows_template() && spec["workloadRef"].is_object() && !has_lender,
+            in_place: InPlace::of(spec),
+            obstacle: Obstacle::of(settings.kind(kind), spec, template),
             update: update(&spec["updateStrategy"]),
             rollout,
             has_annotations: metadata["annotations"].is_object(),
@@ -182,7 +197,28 @@ impl Workload {
 
     /// Whether a stamp, once any pause has ended, starts a rollout whose end can be waited for.
     pub(crate) fn would_roll(&self) -> bool {
-        self.update == Update::All && self.has_pods()
+        self.update == Update::All && self.has_pods() && self.obstacle().is_none()
+    }
+
+    /// What would keep a stamp from replacing its pods.
+    pub(crate) fn obstacle(&self) -> Option<Obstacle> {
+        let has_no_variables = self.template.as_ref().is_some_and(|template| template.has_env(Env::Foreign));
+        let stays_in_place = self.in_place == InPlace::IfPossible && has_no_variables;
+        self.obstacle.or(stays_in_place.then_some(Obstacle::InPlace))
+    }
+
+    pub(crate) fn has_readiness_probe(&self) -> bool {
+        self.template.as_ref().is_some_and(|template| template.has_readiness_probe)
+    }
+
+    /// Whether its pods work as they are, so that a failure after a reload says something about the data.
+    ///
+    /// One that is scaling up has fewer pods available than it wants, and is healthy all the same.
+    pub(crate) fn is_healthy(&self) -> bool {
+        let Counts { total, updated, available, wanted, .. } = self.counts;
+        // A paused Deployment is never complete, whatever its health.
+        let has_settled_pods = total <= updated || (self.paused && available >= wanted);
+        self.rollout.complete || (has_settled_pods && available > 0 && !self.rollout.failed)
     }
 
     /// Its resourceVersion as a number, or 0.

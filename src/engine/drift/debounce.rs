@@ -22,6 +22,11 @@ impl Burst {
         }
     }
 
+    /// The part of it that a reload which was planned at some time has left.
+    pub fn after(self, planned_at: Time) -> Self {
+        Self { first: self.first.max(planned_at), ..self }
+    }
+
     pub fn ends_at(self, debounce: Duration) -> Time {
         (self.last + debounce).min(self.first + debounce.saturating_mul(LONGEST))
     }

@@ -2,18 +2,23 @@
 
 use std::collections::BTreeSet;
 use std::ops::{Deref, DerefMut};
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::debounce::Burst;
-use super::judge::{is_carried_by_rollout, judge};
-use super::state::Drift;
+use super::judge::{is_carried_by_rollout, judge, written_since};
+use super::state::{Coverage, Drift, SeenChange};
 use crate::engine::view::{Edited, Local, Order, Shift, View, local};
 use crate::model::digest::fingerprint;
+use crate::model::extras::{Delegation, Seen};
 use crate::model::record::{Edge, State};
-use crate::model::{SourceId, SourceKind};
+use crate::model::{SourceId, SourceKind, Time};
 
 /// How long the digest of a deleted source is kept when only a pattern names it. Generated names never return.
 const MISSING_KEPT: Duration = Duration::from_secs(15 * 60);
+
+/// The most edges in one namespace. Past that, a pattern watches no further source.
+pub(crate) const MAX_EDGES: usize = 150_000;
 
 /// The look-ups that keep a change's cost to its watchers.
 #[derive(Debug, Default)]
@@ -76,6 +81,7 @@ impl Editor<'_> {
             self.sync(source, order, starts_as);
         }
         self.edges.shrink_to_fit();
+        self.stored_at = None;
     }
 
     /// Brings one edge up to date. If there is none yet, it gets `starts_as`.
@@ -87,6 +93,13 @@ impl Editor<'_> {
             return self.remove(source);
         }
 
+        if old.is_none() && !is_named(view, source) && self.watchers.by_source.len() >= MAX_EDGES {
+            if self.coverage == Coverage::Whole {
+                self.coverage = Coverage::Partial;
+            }
+            return;
+        }
+
         // Until its kind has been listed, nothing can be said about a source.
         let was_due = old.as_ref().and_then(|edge| edge.due);
         let edge = old.unwrap_or_else(|| Edge { source: source.clone(), started: starts_as, due: None, keys: 0 });
@@ -96,11 +109,15 @@ impl Editor<'_> {
         }
 
         // Someone else's rollout may carry the change.
-        let mut edge = judge(view, edge, order);
+        let blind_since = if let Order::Since(time) = order { Some(time) } else { self.stored_at };
+        let mut edge = judge(view, edge, order, blind_since);
+        if edge.due.is_some() && edge.due != was_due {
+            self.note_change(source, was_due.is_some());
+        }
         if let Some(due) = edge.due
             && is_carried_by_rollout(view, source)
         {
-            self.delegated.entry(source.clone()).or_insert(edge.started);
+            self.delegate(source, edge.started);
             edge.started = due;
             edge.due = None;
         }
@@ -145,13 +162,26 @@ impl Editor<'_> {
         }
     }
 
-    /// Takes back the changes that were left to someone else's rollout, if that has been undone.
+    /// Takes back the changes that were left to someone else's rollout, unless the template still carries them.
     pub fn follow_template(&mut self, shift: Shift) {
-        if shift != Shift::Returns {
-            return;
+        let template = self.view.workload.template_hash();
+        let Some(delegation) = &mut self.drift.delegation else { return };
+        if shift == Shift::Replaces {
+            delegation.template = template;
         }
-        for (source, started) in std::mem::take(&mut self.delegated) {
-            self.set_started(&source, started);
+        if delegation.template != template {
+            for (source, started) in self.delegation.take().into_iter().flat_map(|it| it.started) {
+                self.set_started(&source, started);
+            }
+        }
+    }
+
+    /// Makes a reload due for a change that an earlier workload of the same name never got.
+    pub fn inherit(&mut self, change: SeenChange) {
+        let source = change.seen.source.clone();
+        if self.watches(&source) {
+            self.set_started(&source, State::Stale);
+            self.put_change(change);
         }
     }
 
@@ -162,7 +192,47 @@ impl Editor<'_> {
             self.set_started(&source, State::Absent);
         }
         if self.view.workload.rollout.uniform {
-            self.delegated.clear();
+            self.delegation = None;
+        }
+    }
+
+    fn delegate(&mut self, source: &SourceId, started: State) {
+        let template = self.view.workload.template_hash();
+        let delegation = self.delegation.get_or_insert_with(|| Box::new(Delegation { template, started: Vec::new() }));
+        if delegation.started.iter().all(|(known, _)| known != source) {
+            delegation.started.push((source.clone(), started));
+        }
+    }
+
+    /// Notes when a change was seen, and which keys it touched.
+    fn note_change(&mut self, source: &SourceId, joins_earlier: bool) {
+        let view = self.view;
+        let change = view.ns.sources.get(source).and_then(|entry| entry.change.as_deref());
+        let earlier = self.change(source);
+        let keys = match (earlier.and_then(|it| it.keys.as_ref()), change.and_then(|it| it.keys.as_ref())) {
+            (Some(earlier), Some(later)) if joins_earlier => Some(Arc::new(earlier.then(later))),
+            (_, later) => later.cloned(),
+        };
+
+        // For a change that nobody saw, the source's own time counts, if it is later than all that was accounted for.
+        let accounted = [earlier.map(|it| it.seen.at), Some(view.workload.created)].into_iter().flatten().max();
+        let since = self.stored_at.max(accounted.map(Time::next_second)).unwrap_or_default();
+        let written = if change.is_none() { written_since(view, source, since) } else { None };
+        let at = change.map_or(view.now, |change| change.seen_at);
+        self.put_change(SeenChange { seen: Seen { source: source.clone(), at, written }, keys });
+    }
+
+    fn put_change(&mut self, change: SeenChange) {
+        match self.change_position(&change.seen.source) {
+            Ok(at) => self.changes[at] = change,
+            Err(at) => {
+                // Most workloads see one source change, so a vector's usual four would be waste.
+                let room = self.changes.len() / 4 + 1;
+                if self.changes.len() == self.changes.capacity() {
+                    self.changes.reserve_exact(room);
+                }
+                self.changes.insert(at, change);
+            }
         }
     }
 
@@ -178,6 +248,9 @@ impl Editor<'_> {
 
     fn remove(&mut self, source: &SourceId) {
         self.missing.remove(source);
+        if let Ok(at) = self.change_position(source) {
+            self.changes.remove(at);
+        }
         if let Ok(at) = self.position(source) {
             self.edges.remove(at);
             self.watchers.by_source.remove(&(source.clone(), local(&self.view.workload.key)));

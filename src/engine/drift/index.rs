@@ -51,6 +51,10 @@ impl Drifts {
         self.watchers.patterned.remove(name);
     }
 
+    pub fn edge_count(&self) -> usize {
+        self.watchers.by_source.len()
+    }
+
     pub fn watchers_of(&self, source: &SourceId) -> Vec<Local> {
         paired_with(&self.watchers.by_source, source)
     }

@@ -1,11 +1,11 @@
 //! Compares what a workload's pods were started with to one source's data now.
 
 use crate::engine::view::{Order, View};
-use crate::model::SourceId;
 use crate::model::digest::{Content, Digest, fingerprint};
 use crate::model::policy::Method;
 use crate::model::record::{Edge, State};
 use crate::model::source::Marks;
+use crate::model::{SourceId, Time};
 
 /// What a pod of this workload would be started with, given a source's data.
 pub(crate) fn state_of(view: View, source: &SourceId, content: &Content) -> State {
@@ -23,7 +23,9 @@ pub(crate) fn version_of(view: View, source: &SourceId) -> Option<Digest> {
 }
 
 /// Brings an edge up to date. `order` places the event that made the edge, if it is new.
-pub(super) fn judge(view: View, mut edge: Edge, order: Order) -> Edge {
+///
+/// `blind_since` is set if the workload and the source may both have changed unseen since then.
+pub(super) fn judge(view: View, mut edge: Edge, order: Order, blind_since: Option<Time>) -> Edge {
     let id = &edge.source.clone();
     let was_due = edge.due.take().is_some();
     if view.ns.sources.get(id).is_some_and(|source| !watches(view, id, source.marks)) {
@@ -34,14 +36,17 @@ pub(super) fn judge(view: View, mut edge: Edge, order: Order) -> Edge {
     // Other keys give a digest that cannot be compared with the old one.
     let keys = keys_hash(view, id);
     if keys != edge.keys {
-        edge.started = after_other_keys(view, &edge, was_due);
+        edge.started = after_other_keys(view, &edge, was_due, blind_since);
         edge.keys = keys;
     }
     if edge.started == State::Muted {
         edge.started = adopt(view, id, today, order);
     }
     if edge.started == State::Absent && !view.settings.counts_creation(id.kind) {
-        edge.started = today;
+        // A first appearance is no change, but one that was missed may hide a change after it.
+        let hides_a_change =
+            today != State::Absent && view.ns.sources.get(id).is_some_and(|it| it.written.had_earlier_data);
+        edge.started = if hides_a_change { State::Stale } else { today };
     }
 
     edge.due = match (edge.started, today) {
@@ -61,22 +66,38 @@ pub(super) fn is_carried_by_rollout(view: View, source: &SourceId) -> bool {
 
 /// A hash of the keys that count, or 0 for all of them.
 fn keys_hash(view: View, source: &SourceId) -> u32 {
-    let keys = view.policy.counted_keys(view.workload, source);
+    hash_of(view.policy.counted_keys(view.workload, source))
+}
+
+fn hash_of(keys: Option<&[Box<str>]>) -> u32 {
     keys.map_or(0, |keys| fingerprint(keys.iter().map(|key| key.as_bytes())) as u32 | 1)
 }
 
 /// An edge whose keys have changed starts anew, but a reload that was due stays due.
-fn after_other_keys(view: View, edge: &Edge, was_due: bool) -> State {
+fn after_other_keys(view: View, edge: &Edge, was_due: bool, blind_since: Option<Time>) -> State {
     let State::Data(mac) = edge.started else { return edge.started };
-    let content = view.ns.sources.content(&edge.source);
-    let whole_has_changed = edge.keys == 0 && content.is_some_and(|content| view.seal(&content.digest(None)) != mac);
-    if was_due || whole_has_changed { State::Stale } else { State::Muted }
+    let Some(content) = view.ns.sources.content(&edge.source) else {
+        return if was_due { State::Stale } else { State::Muted };
+    };
+    // The old digest may be of all keys, or of those that the template still uses. Else only the time can tell.
+    let used = view.workload.reference(&edge.source).and_then(|reference| reference.keys.as_deref());
+    let has_changed = match [None, used].into_iter().find(|keys| hash_of(*keys) == edge.keys) {
+        Some(keys) => view.seal(&content.digest(keys)) != mac,
+        None => blind_since.is_some_and(|since| written_since(view, &edge.source, since).is_some()),
+    };
+    if was_due || has_changed { State::Stale } else { State::Muted }
+}
+
+/// The second of a source's last traced write, if that is not before the second of `since`.
+pub(super) fn written_since(view: View, source: &SourceId, since: Time) -> Option<Time> {
+    let written = view.ns.sources.get(source).filter(|entry| !entry.deleted)?.written.at()?;
+    (written.seconds() >= since.seconds()).then_some(written)
 }
 
 /// A new edge adopts the data, unless the source's watch has overtaken the workload's.
 fn adopt(view: View, id: &SourceId, today: State, order: Order) -> State {
     let Some(source) = view.ns.sources.get(id) else { return today };
-    if source.change.as_ref().is_some_and(|change| change.may_follow(order)) {
+    if source.change.as_ref().is_some_and(|change| change.may_follow(order, view.now)) {
         return State::Stale;
     }
     // A source that has only just gone may be about to come back, and then its last data is what counts.

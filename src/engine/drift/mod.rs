@@ -8,7 +8,7 @@ pub(crate) mod receipt;
 mod state;
 
 pub(crate) use debounce::Burst;
-pub(crate) use edges::Editor;
+pub(crate) use edges::{Editor, MAX_EDGES};
 pub(crate) use index::Drifts;
 pub(crate) use judge::{state_of, version_of};
-pub(crate) use state::Drift;
+pub(crate) use state::{Coverage, Drift, SeenChange};

@@ -54,6 +54,10 @@ pub(crate) fn check(drift: &mut Editor) -> Option<Found> {
 
     for source in suspects(drift, &receipt) {
         drift.set_started(&source, State::Stale);
+        // The last write that left a trace may be the one that the stamp was for.
+        if let Ok(at) = drift.change_position(&source) {
+            drift.changes[at].seen.written = None;
+        }
     }
     // If that leaves nothing to reload for, the stamp is as good as one that fits.
     if drift.edges.iter().all(|edge| edge.due.is_none() && edge.started != State::Stale) {

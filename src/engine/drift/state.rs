@@ -1,10 +1,32 @@
 //! What one workload's pods were started with.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use super::debounce::Burst;
+use crate::model::extras::{Delegation, Seen};
+use crate::model::provenance::KeyDiff;
 use crate::model::record::{Edge, State};
 use crate::model::{SourceId, Time};
+
+/// A change as one workload's edge met it.
+#[derive(Clone, Debug)]
+pub(crate) struct SeenChange {
+    pub seen: Seen,
+    /// The keys that have changed since the last reload, if this process saw that.
+    pub keys: Option<Arc<KeyDiff>>,
+}
+
+/// Whether it has an edge for every source that its patterns match.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Coverage {
+    #[default]
+    Whole,
+    /// Its namespace is at its limit.
+    Partial,
+    /// And people have been told.
+    ReportedPartial,
+}
 
 #[derive(Debug, Default)]
 pub(crate) struct Drift {
@@ -16,8 +38,12 @@ pub(crate) struct Drift {
     pub count: u64,
     /// The changes that its next reload gathers.
     pub burst: Option<Burst>,
-    /// What edges held before someone else's rollout took their change over, in case that is undone.
-    pub(super) delegated: BTreeMap<SourceId, State>,
+    /// The last change of each source that has had one, sorted.
+    pub changes: Vec<SeenChange>,
+    pub delegation: Option<Box<Delegation>>,
+    /// Set until its edges have been judged after a restore: when the ledger last vouched for them.
+    pub stored_at: Option<Time>,
+    pub coverage: Coverage,
     /// Sources that only a pattern named and that are gone, with when to forget them.
     pub(super) missing: BTreeMap<SourceId, Time>,
     /// Whether a change has come since [`take_news`](Self::take_news).
@@ -57,6 +83,19 @@ impl Drift {
     /// Whether a change of this source would reload the workload.
     pub fn watches(&self, source: &SourceId) -> bool {
         self.edge(source).is_some_and(|edge| edge.started != State::Muted)
+    }
+
+    pub fn change(&self, source: &SourceId) -> Option<&SeenChange> {
+        self.changes.get(self.change_position(source).ok()?)
+    }
+
+    pub(super) fn change_position(&self, source: &SourceId) -> Result<usize, usize> {
+        self.changes.binary_search_by(|change| change.seen.source.cmp(source))
+    }
+
+    /// The sources whose change is left to someone else's rollout.
+    pub fn delegated(&self) -> impl Iterator<Item = &SourceId> {
+        self.delegation.iter().flat_map(|delegation| &delegation.started).map(|(source, _)| source)
     }
 
     /// When the next missing source is to be forgotten.

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::step::Intent;
 use crate::engine::message::{Failure, Fault};
 use crate::engine::notice::Reason;
 use crate::engine::scheduler::Retry;
@@ -19,11 +20,20 @@ pub(crate) enum Reread {
     No,
 }
 
+/// What a write that is in flight, or whose answer was lost, may have done.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Exposure {
+    #[default]
+    None,
+    /// It has reloaded the workload, whose pods stand still.
+    Written,
+    MovedPods,
+}
+
 #[derive(Debug, Default)]
 pub(crate) struct Attempt {
     pub setback: Option<Box<Setback>>,
-    /// A write that moves pods is in flight, or may have worked though its answer was lost.
-    pub may_have_moved_pods: bool,
+    pub exposure: Exposure,
     /// Its pods may not be listed, so this reload is a stamp.
     pub cannot_evict: bool,
 }
@@ -34,6 +44,8 @@ pub(crate) struct Setback {
     pub retry: Retry,
     /// What must happen first, if the last try did not fail but had to wait.
     pub blocked_by: Option<String>,
+    /// The last write that got no answer. Its stamp may yet show that it worked.
+    pub unanswered: Option<Intent>,
     /// Until when an earlier try may turn out to have worked.
     doubted_until: Time,
 }
@@ -43,14 +55,28 @@ impl Attempt {
         self.setback.is_some()
     }
 
+    pub fn tries(&self) -> u32 {
+        self.setback.as_ref().map_or(0, |setback| setback.retry.tries)
+    }
+
+    /// Whether its write fails for more than a moment.
+    pub fn is_failing(&self) -> bool {
+        self.setback.as_ref().is_some_and(|setback| setback.retry.has_been_reported())
+    }
+
+    /// When a write whose answer was lost no longer counts as one that may have worked.
+    pub fn doubt_ends_at(&self) -> Option<Time> {
+        if self.exposure == Exposure::None { None } else { Some(self.setback.as_ref()?.doubted_until) }
+    }
+
     pub fn succeeded(&mut self) {
         self.setback = None;
-        self.may_have_moved_pods = false;
+        self.exposure = Exposure::None;
     }
 
     /// The call was answered, and has to be made again later.
     pub fn postpone(&mut self, blocked_by: Option<String>, now: Time) {
-        self.may_have_moved_pods = false;
+        self.exposure = Exposure::None;
         let setback = self.setback.get_or_insert_default();
         setback.doubted_until = now;
         setback.blocked_by = blocked_by;
@@ -67,20 +93,29 @@ impl Attempt {
             (Reread::No, _) => {}
         }
         if setback.doubted_until <= now {
-            self.may_have_moved_pods = false;
+            self.exposure = Exposure::None;
         }
 
-        let is_routine =
-            matches!(failure.fault, Fault::Conflict | Fault::Busy(_)) && setback.retry.tries < ROUTINE_TRIES;
+        let tries = setback.retry.tries;
         setback.blocked_by = None;
         setback.retry.back_off(now);
-        if !is_routine {
-            let is_news = setback.retry.is_news(&failure.message);
-            return Some(if is_news { Reason::ReloadFail } else { Reason::ReloadFailAgain });
+        let is_routine = match (failure.fault, reread) {
+            (Fault::Conflict, Reread::Yes) if tries < ROUTINE_TRIES => {
+                setback.retry.at = now;
+                true
+            }
+            (Fault::Conflict, _) => tries < ROUTINE_TRIES,
+            (Fault::Busy(wait), _) => {
+                setback.retry.wait_at_least(wait.unwrap_or_default(), now);
+                tries < ROUTINE_TRIES
+            }
+            // It may well have worked, and the watch gets a moment to show that.
+            (Fault::Unknown, Reread::No) => tries == 0,
+            _ => false,
+        };
+        if is_routine {
+            return None;
         }
-        if reread == Reread::Yes {
-            setback.retry.at = now;
-        }
-        None
+        Some(if setback.retry.is_news(&failure.message) { Reason::ReloadFail } else { Reason::ReloadFailAgain })
     }
 }

@@ -1,10 +1,10 @@
 //! Reloads that someone else makes: a module writes the workload once the gates are open.
 
-use super::phase::Trial;
 use super::state::Reload;
 use super::step::{Intent, Landed, Step};
 use crate::engine::message::Outcome;
 use crate::engine::view::View;
+use crate::model::extras::Marker;
 use crate::model::record::Wait;
 
 pub(super) fn next(view: View, reload: &Reload) -> Option<Step<()>> {
@@ -16,8 +16,8 @@ pub(super) fn next(view: View, reload: &Reload) -> Option<Step<()>> {
 pub(super) fn landed(view: View, reload: &mut Reload, intent: &Intent, outcome: &Outcome) -> Landed {
     match outcome {
         Outcome::Failed(_) => return Landed::Failed,
-        Outcome::Written { .. } => {
-            let trial = Trial { generation: view.workload.generation, ..intent.trial.clone() };
+        Outcome::Written { at, .. } => {
+            let trial = intent.trial(view.workload, Marker::of_write(*at, 0));
             let since = reload.phase.moving_since().unwrap_or(view.now);
             reload.phase.roll_beside_restart(trial, since);
         }

@@ -5,17 +5,19 @@ use super::job::{self, Recreated, Recreation};
 use super::method::Plan;
 use super::source::Announcement;
 use super::state::Reload;
+use super::step::Cause;
 use super::step::Landed;
 use super::store::{Namespace, Shared};
-use super::{report, settle};
-use crate::engine::drift::state_of;
-use crate::engine::message::{Failure, Outcome};
+use super::{look, report, settle, stamp};
+use crate::engine::drift::{receipt, state_of};
+use crate::engine::message::{Failure, Fault, Outcome};
 use crate::engine::notice::{Reason, Subject};
 use crate::engine::outbox::Outbox;
 use crate::engine::scheduler::Target;
 use crate::engine::view::{Context, View, local};
 use crate::model::digest::Content;
 use crate::model::extras::SavedJob;
+use crate::model::pod_status::PodList;
 use crate::model::policy::Method;
 use crate::model::record::State;
 use crate::model::{SourceId, WorkloadKey, WorkloadRef};
@@ -23,19 +25,23 @@ use crate::model::{SourceId, WorkloadKey, WorkloadRef};
 /// A call's outcome, once the workload that came with it has gone into the view.
 pub(crate) struct Answer {
     pub outcome: Outcome,
-    pub reread: Reread,
-    /// The version of that workload, or 0.
-    pub version: u64,
+    pub workload: Option<stamp::Written>,
+}
+
+/// A list that shows no containers is one in which nothing has crashed.
+fn with_pod_list(outcome: Outcome) -> Outcome {
+    match outcome {
+        Outcome::Pods(pods, at) => Outcome::PodList(PodList::new(pods.into_iter().map(Into::into).collect(), at)),
+        other => other,
+    }
 }
 
 pub(crate) fn workload(cx: &Context, ns: &mut Namespace, shared: &mut Shared, plan: &Plan, answer: Answer) {
-    let Answer { outcome, reread, version } = answer;
-    let outcome = match outcome {
+    let outcome = match with_pod_list(answer.outcome) {
         Outcome::JobRead(_, Some(refusal)) if job::forbids_deletion(&refusal) => Outcome::Failed(refusal),
         other => other,
     };
-    let has_reloaded = plan.has_reloaded(&outcome);
-    if has_reloaded {
+    if plan.announces(&outcome) {
         report::reloaded(&plan.intent, Reason::Reloaded, &mut shared.out);
     }
 
@@ -44,22 +50,52 @@ pub(crate) fn workload(cx: &Context, ns: &mut Namespace, shared: &mut Shared, pl
     let name = local(key);
     let Some(view) = ns.view.view(cx, &name).filter(|view| view.workload.uid == *uid) else { return };
     let (Some(mut drift), Some(reload)) = (ns.drifts.edit(view), ns.reloads.get_mut(&name)) else { return };
-    if has_reloaded {
+    if plan.settles(&outcome) {
         settle::record_reload(view, &mut drift, reload, &plan.intent);
     }
-    match (plan.landed(view, reload, &outcome, version, &mut shared.out), &outcome) {
-        (Landed::Failed, Outcome::Failed(failure)) => failed(view, reload, failure, reread, &mut shared.out),
+    match (plan.landed(view, &mut drift, reload, &outcome, answer.workload, &mut shared.out), &outcome) {
+        (Landed::Failed, Outcome::Failed(failure)) => {
+            // A write whose answer was lost has worked if its stamp is there, now or later.
+            let is_stamped =
+                plan.reloads() && receipt::unrecorded(view, &drift).is_some_and(|it| it.stamp == plan.intent.stamp);
+            if failure.fault == Fault::Unknown && plan.reloads() {
+                reload.attempt.setback.get_or_insert_default().unanswered = Some(plan.intent.clone());
+            }
+            let reread = if answer.workload.is_some() { Reread::Yes } else { Reread::No };
+            if !is_stamped {
+                failed(view, reload, failure, reread, &mut shared.out);
+            }
+        }
         (Landed::Later(blocked_by), _) => reload.attempt.postpone(blocked_by, cx.now),
         (Landed::Partly, _) => {}
         _ => reload.attempt.succeeded(),
     }
 
     if let Outcome::JobRead(manifest, _) = outcome {
-        let (namespace, sources) = (key.namespace.clone(), plan.intent.sources());
-        let job =
-            SavedJob { namespace, name: key.name.clone(), uid: uid.clone(), manifest, sources, flap: reload.flap };
+        let Cause { sources, written } = plan.intent.cause.clone().unwrap_or_default();
+        let (namespace, uid) = (key.namespace.clone(), uid.clone());
+        let job = SavedJob { namespace, name: key.name.clone(), uid, manifest, sources, written, flap: reload.flap };
         ns.recreations.insert(name, Recreation::new(job, cx.now));
         shared.timers.wake(Target::Job(key.clone()));
+    }
+}
+
+/// The pods of a reload that is being followed have been listed.
+pub(crate) fn look(cx: &Context, ns: &mut Namespace, shared: &mut Shared, workload: &WorkloadRef, outcome: Outcome) {
+    let name = local(&workload.key);
+    let Some(view) = ns.view.view(cx, &name).filter(|view| view.workload.uid == workload.uid) else { return };
+    let Some(reload) = ns.reloads.get_mut(&name) else { return };
+    match with_pod_list(outcome) {
+        Outcome::PodList(list) => look::landed(view, reload, &list, &mut shared.out),
+        Outcome::Failed(failure) => {
+            look::failed(view, reload, failure.fault);
+            if failure.fault == Fault::Forbidden && !std::mem::replace(&mut shared.lacks_right_to_look, true) {
+                let message =
+                    format!("Rollouts are judged by their status, so a crash shows late: {}", failure.message);
+                shared.out.tell(view.workload, Reason::MissingRight, message);
+            }
+        }
+        _ => look::failed(view, reload, Fault::Unknown),
     }
 }
 
@@ -90,8 +126,14 @@ pub(crate) fn job(cx: &Context, ns: &mut Namespace, shared: &mut Shared, key: &W
             ns.recreations.insert(name, recreation);
         }
         (Recreated::Done, tracked) => {
-            let SavedJob { sources, mut flap, .. } = recreation.job;
-            report::reloaded_for(&old, sources, Method::RecreateJob, Reason::Reloaded, &mut shared.out);
+            let SavedJob { sources, written, mut flap, .. } = recreation.job;
+            report::reloaded_for(
+                &old,
+                Cause { sources, written },
+                Method::RecreateJob,
+                Reason::Reloaded,
+                &mut shared.out,
+            );
             // The new Job is the same workload as far as flapping goes.
             flap.count_reload(cx.now);
             if let Some((_, reload)) = tracked {

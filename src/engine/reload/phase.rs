@@ -2,57 +2,59 @@
 
 use std::time::Duration;
 
+use super::trial::{BETWEEN_LOOKS, Trial};
 use crate::model::Time;
 use crate::model::job::JobRef;
 use crate::model::pod::Pod;
-use crate::model::record::{Data, Restart};
+use crate::model::record::Restart;
 
 const SOONEST_LOOK: Duration = Duration::from_millis(400);
-const LATEST_LOOK: Duration = Duration::from_secs(30);
 
 /// How far a workload's last reload has come.
 #[derive(Debug, Default)]
 pub(crate) enum Phase {
     #[default]
     Idle,
-    /// It is stamped, and its pods stand still until the pause that we set ends.
-    Paused(Trial),
+    /// It is stamped, and its pods stand still until a pause ends.
+    Paused(Box<Trial>),
     /// Its own controller has been replacing its pods since then.
-    Rolling(Trial, Time),
+    Rolling(Box<Trial>, Time),
     /// We evict its pods, one at a time.
-    Evicting(Trial, Box<Eviction>),
+    Evicting(Box<Trial>, Box<Eviction>),
+    /// Its new pods are available, and must now run without a crash.
+    Soaking(Box<Trial>, Soak),
+    /// It has failed, and may yet recover.
+    Failed(Box<Trial>),
     /// A CronJob's run is about to start, once these Jobs have been deleted.
     Clearing(Vec<JobRef>),
 }
 
-/// A reload whose outcome is not known yet.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Trial {
-    /// Whether the workload was healthy before. If not, its failure says nothing about the data.
-    pub healthy: bool,
-    /// The generation that the reload gave. An older status says nothing about it.
-    pub generation: i64,
-    /// The data that it rolls out.
-    pub data: Vec<Data>,
-}
-
-impl Trial {
-    /// Lets a later reload join this one.
-    fn join(mut self, later: Self) -> Self {
-        self.data.retain(|old| later.data.iter().all(|new| new.source != old.source));
-        self.data.extend(later.data);
-        Self { generation: later.generation, ..self }
-    }
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Soak {
+    pub since: Time,
+    /// A crash moves this on.
+    pub until: Time,
 }
 
 /// The time that counts towards `--rollout-timeout` while pods are evicted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Clock {
     Running(Time),
-    /// The restart waits for something, such as its window.
+    /// The restart waits for something, such as its window, and needs a slot to go on.
     Stopped,
-    /// It has run out, and the restart goes on without a slot.
+    /// A canary's first new pod soaks.
+    Soaking,
+    /// It has failed, and goes on without a slot if its pods allow that.
     Off,
+}
+
+/// Whether people have been told that a restart has begun.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Announced {
+    No,
+    /// An eviction's answer was lost.
+    InDoubt,
+    Yes,
 }
 
 /// A restart under way.
@@ -60,18 +62,31 @@ pub(crate) enum Clock {
 pub(crate) struct Eviction {
     pub restart: Restart,
     pub clock: Clock,
+    pub announced: Announced,
     /// The pod to evict now. Without one, the pods are listed.
     pub next: Option<Pod>,
     /// What the last eviction was refused for.
     pub blocked_by: Option<String>,
+    /// Whether people have been told that it makes no progress.
+    pub is_stalled: bool,
     pub look_at: Time,
     looked_at: Time,
-    moved_at: Time,
+    pub moved_at: Time,
 }
 
 impl Eviction {
-    pub fn new(restart: Restart, clock: Clock, now: Time) -> Box<Self> {
-        Box::new(Self { restart, clock, next: None, blocked_by: None, look_at: now, looked_at: now, moved_at: now })
+    pub fn new(restart: Restart, clock: Clock, announced: Announced, now: Time) -> Box<Self> {
+        Box::new(Self {
+            restart,
+            clock,
+            announced,
+            next: None,
+            blocked_by: None,
+            is_stalled: false,
+            look_at: now,
+            looked_at: now,
+            moved_at: now,
+        })
     }
 
     /// Looks less often the longer nothing has moved.
@@ -79,11 +94,13 @@ impl Eviction {
         self.next = None;
         self.blocked_by = blocked_by;
         self.looked_at = now;
-        self.look_at = now + ((now - self.moved_at) / 4).clamp(SOONEST_LOOK, LATEST_LOOK);
+        self.look_at = now + ((now - self.moved_at) / 4).clamp(SOONEST_LOOK, BETWEEN_LOOKS);
     }
 
     pub fn evicted(&mut self, now: Time) {
         self.moved_at = now;
+        self.is_stalled = false;
+        self.announced = Announced::Yes;
         self.wait(None, now);
     }
 
@@ -96,30 +113,59 @@ impl Eviction {
 impl Phase {
     pub fn trial(&self) -> Option<&Trial> {
         match self {
-            Self::Evicting(_, eviction) if eviction.clock == Clock::Off => None,
-            Self::Paused(trial) | Self::Rolling(trial, _) | Self::Evicting(trial, _) => Some(trial),
+            Self::Paused(trial)
+            | Self::Rolling(trial, _)
+            | Self::Evicting(trial, _)
+            | Self::Soaking(trial, _)
+            | Self::Failed(trial) => Some(trial),
             Self::Idle | Self::Clearing(_) => None,
         }
+    }
+
+    pub fn trial_mut(&mut self) -> Option<&mut Trial> {
+        match self {
+            Self::Paused(trial)
+            | Self::Rolling(trial, _)
+            | Self::Evicting(trial, _)
+            | Self::Soaking(trial, _)
+            | Self::Failed(trial) => Some(trial),
+            Self::Idle | Self::Clearing(_) => None,
+        }
+    }
+
+    /// Takes its trial into another phase.
+    pub fn move_to(&mut self, next: impl FnOnce(Box<Trial>) -> Self) {
+        *self = match std::mem::take(self) {
+            Self::Paused(trial)
+            | Self::Rolling(trial, _)
+            | Self::Evicting(trial, _)
+            | Self::Soaking(trial, _)
+            | Self::Failed(trial) => next(trial),
+            other => other,
+        };
     }
 
     /// Since when its pods move, if they do. That is also since when it holds a slot of the budget.
     pub fn moving_since(&self) -> Option<Time> {
         match self {
             Self::Rolling(_, since) => Some(*since),
-            Self::Evicting(_, eviction) => match eviction.clock {
-                Clock::Running(since) => Some(since),
-                Clock::Stopped | Clock::Off => None,
-            },
-            Self::Idle | Self::Paused(_) | Self::Clearing(_) => None,
+            Self::Evicting(_, eviction) => {
+                if let Clock::Running(since) = eviction.clock {
+                    Some(since)
+                } else {
+                    None
+                }
+            }
+            _ => None,
         }
     }
 
-    /// The trial of a new reload, together with the one that it joins.
-    pub fn joined(&self, trial: Trial) -> Trial {
-        match self.trial() {
-            Some(earlier) => earlier.clone().join(trial),
+    /// The trial of a new reload, together with the one that it takes over from.
+    pub fn joined(&self, trial: Trial) -> Box<Trial> {
+        Box::new(match self.trial() {
+            Some(earlier) => trial.after(earlier),
             None => trial,
-        }
+        })
     }
 
     /// Starts to follow a rollout that replaces every pod, and with them whatever a restart had left to do.
@@ -136,15 +182,6 @@ impl Phase {
                 eviction.clock = Clock::Running(since);
             }
             _ => *self = Self::Rolling(joined, since),
-        }
-    }
-
-    /// Stops following the reload. A restart goes on to its end.
-    pub fn end_trial(&mut self) {
-        match self {
-            Self::Evicting(_, eviction) => eviction.clock = Clock::Off,
-            Self::Paused(_) | Self::Rolling(..) => *self = Self::Idle,
-            Self::Idle | Self::Clearing(_) => {}
         }
     }
 }

@@ -1,27 +1,40 @@
-//! The sentence that says that a reload has happened.
+//! The sentence that says that a reload has begun, and for what.
 
-use super::step::Intent;
-use crate::engine::notice::{Reason, Subject, name_sources};
+use super::step::{Cause, Intent};
+use crate::engine::drift::Drift;
+use crate::engine::notice::{Details, Reason, name_sources};
 use crate::engine::outbox::Outbox;
 use crate::model::policy::Method;
 use crate::model::{SourceId, WorkloadRef};
 
-/// Says that a reload happened, or with [`Reason::WouldReload`] that it would have.
-pub(super) fn reloaded(intent: &Intent, reason: Reason, out: &mut Outbox) {
-    let Some(request) = &intent.request else {
-        return reloaded_for(&intent.workload, intent.sources(), intent.method, reason, out);
+/// The most sources whose keys are named.
+const MAX_DETAILED: usize = 3;
+
+pub(super) fn cause(drift: &Drift, sources: Vec<SourceId>) -> Cause {
+    let keys_of = |source| drift.change(source)?.keys.as_deref().filter(|keys| !keys.is_empty());
+    let clauses: Vec<String> = match &sources[..] {
+        [only] => keys_of(only).map(ToString::to_string).into_iter().collect(),
+        several => {
+            let clause = |source| Some(format!("in {source}, {}", keys_of(source)?));
+            several.iter().filter_map(clause).take(MAX_DETAILED).collect()
+        }
     };
-    let message = format!("{} for {}", verb(reason), request.cause);
-    out.notify(Subject::Workload(intent.workload.clone()), reason, message, Vec::new());
+    Cause { written: (!clauses.is_empty()).then(|| clauses.join("; ")), sources }
 }
 
-pub(super) fn reloaded_for(
-    workload: &WorkloadRef,
-    sources: Vec<SourceId>,
-    method: Method,
-    reason: Reason,
-    out: &mut Outbox,
-) {
+/// Says that a reload has begun, or with [`Reason::WouldReload`] that it would have.
+pub(super) fn reloaded(intent: &Intent, reason: Reason, out: &mut Outbox) {
+    match (&intent.request, &intent.cause) {
+        (Some(request), _) => {
+            let message = format!("{} for {}", verb(reason), request.cause);
+            out.report(intent.workload.clone(), reason, message, Vec::new(), Details::default());
+        }
+        (None, Some(cause)) => reloaded_for(&intent.workload, cause.clone(), intent.method, reason, out),
+        (None, None) => {}
+    }
+}
+
+pub(super) fn reloaded_for(workload: &WorkloadRef, cause: Cause, method: Method, reason: Reason, out: &mut Outbox) {
     let how = match method {
         Method::Stamp => "stamping its pod template",
         Method::Evict => "evicting its pods one at a time",
@@ -29,8 +42,10 @@ pub(super) fn reloaded_for(
         Method::RunJob => "running a Job",
         Method::RecreateJob => "making the Job again",
     };
-    let message = format!("{} for a change of {}, by {how}", verb(reason), name_sources(&sources));
-    out.notify(Subject::Workload(workload.clone()), reason, message, sources);
+    let Cause { sources, written } = cause;
+    let keys = written.as_ref().map(|written| format!(" ({written})")).unwrap_or_default();
+    let message = format!("{} for a change of {}, by {how}{keys}", verb(reason), name_sources(&sources));
+    out.report(workload.clone(), reason, message, sources, Details { written, ..Details::default() });
 }
 
 fn verb(reason: Reason) -> &'static str {

@@ -1,14 +1,15 @@
 //! Reloads by one patch: a stamp on the pod template, with a Deployment's pause, or a Rollout's `spec.restartAt`.
 
-use super::phase::Trial;
 use super::state::Reload;
-use super::step::{Closed, Intent, Step};
+use super::step::{Closed, Intent, Step, Urgency};
+use super::{report, verdict};
 use crate::engine::drift::Drift;
 use crate::engine::message::Call;
 use crate::engine::notice::Reason;
 use crate::engine::outbox::Outbox;
 use crate::engine::view::View;
 use crate::model::edit::{Edit, Pause, Trigger};
+use crate::model::extras::{End, Marker};
 use crate::model::policy::{Method, Window};
 use crate::model::record::{Stamped, Wait};
 use crate::model::workload::Update;
@@ -19,6 +20,13 @@ pub(super) struct Work {
     /// Whether it makes the pods start again, and does not only change the pause.
     pub reloads: bool,
     pause: Pause,
+}
+
+/// The object that a patch gave.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Written {
+    pub version: u64,
+    pub stamp_count: u64,
 }
 
 const END_PAUSE: Work = Work { reloads: false, pause: Pause::End };
@@ -42,8 +50,8 @@ pub(super) fn clear_pause_mark(view: View) -> Option<Step<Work>> {
 }
 
 /// Ends a pause whose time is up. The same patch stamps what has changed meanwhile.
-pub(super) fn resume(view: View, is_due: bool, method: Method) -> Option<Step<Work>> {
-    if resume_at(view)? > view.now {
+pub(super) fn resume(view: View, is_due: bool, method: Method, urgency: Urgency) -> Option<Step<Work>> {
+    if resume_at(view)? > view.now && urgency == Urgency::Usual {
         return None;
     }
     let step = Step::moving_pods(Work { reloads: is_due && method == Method::Stamp, pause: Pause::End });
@@ -55,7 +63,7 @@ pub(super) fn await_resume(view: View) -> Option<Step<Work>> {
     Some(Step::chore(END_PAUSE).behind(Wait::Hold).not_before(Some(closed)))
 }
 
-pub(super) fn begin(view: View) -> Step<Work> {
+pub(super) fn begin(view: View, urgency: Urgency) -> Step<Work> {
     let (workload, period) = (view.workload, view.policy.pause);
     let can_pause = workload.family.capabilities().pauses && !view.settings.dry_run;
     // A pause that would end outside the window would block the owner's own deploys until the next one.
@@ -63,7 +71,7 @@ pub(super) fn begin(view: View) -> Step<Work> {
         Window::During(schedule) => schedule.is_open(view.now + period),
         Window::Always | Window::Unreadable => true,
     };
-    if !period.is_zero() && can_pause && !workload.paused && ends_in_window {
+    if !period.is_zero() && can_pause && !workload.paused && ends_in_window && urgency == Urgency::Usual {
         return Step::starting_reload(Work { reloads: true, pause: Pause::Begin });
     }
 
@@ -96,35 +104,59 @@ pub(super) fn call(view: View, drift: &Drift, work: Work, intent: &Intent) -> Ca
     Call::Patch(holder, edit.keeping(drift.edges.iter().map(|edge| &edge.source)))
 }
 
-/// The patch has worked. `stamped` says which version it gave, and when.
+/// The patch has been accepted at this time of the API server's.
 pub(super) fn written(
     view: View,
     reload: &mut Reload,
     work: Work,
     intent: &Intent,
-    stamped: Stamped,
+    written: Option<Written>,
+    at: Time,
     out: &mut Outbox,
 ) {
     let workload = view.workload;
+    if work.reloads && written.is_some_and(|written| written.stamp_count < intent.stamp.count) {
+        let why = "the patch was accepted without its stamp, so an admission webhook has probably removed that. \
+                   Exempt the stamp there, or use the restart strategy";
+        return verdict::not_replaced(view, reload, intent.sources(), why, out);
+    }
+    if work.reloads {
+        announce(view, reload, intent, out);
+    }
     let resumed = work.pause == Pause::End && intent.was_paused;
     if resumed {
         out.tell(workload, Reason::Resumed, "Resumed at the end of its pause period");
     }
     let stamps = work.reloads && intent.method == Method::Stamp;
     if stamps {
-        reload.stamped = Some(stamped);
-        if let Some(message) = why_pods_stay(workload.update) {
-            out.tell(workload, Reason::PodsNotReplaced, message);
-        }
+        reload.stamped = Some(Stamped { version: written.map_or(0, |it| it.version), cutoff: at.next_second() });
     }
 
+    // The end of a pause starts the rollout of an earlier stamp.
+    let marker = match (reload.phase.trial(), stamps, work.reloads) {
+        (_, true, _) => Marker::of_write(at, intent.stamp.count),
+        (Some(earlier), _, false) => earlier.marker,
+        _ => Marker::of_write(at, 0),
+    };
     // A rollout that is under way keeps its start, so that no slot is held past the timeout.
-    let trial = Trial { generation: workload.generation, ..intent.trial.clone() };
     let since = reload.phase.moving_since().unwrap_or(view.now);
     if stamps && workload.update == Update::All {
-        reload.phase.roll(trial, since);
+        reload.phase.roll(intent.trial(workload, marker), since);
     } else if work.reloads || resumed {
-        reload.phase.roll_beside_restart(trial, since);
+        reload.phase.roll_beside_restart(intent.trial(workload, marker), since);
+    }
+}
+
+/// Says that a patch has reloaded the workload, or why it has not.
+pub(super) fn announce(view: View, reload: &mut Reload, intent: &Intent, out: &mut Outbox) {
+    let stamps = intent.method == Method::Stamp;
+    if let (Some(obstacle), true) = (view.workload.obstacle(), stamps) {
+        return verdict::not_replaced(view, reload, intent.sources(), &obstacle.to_string(), out);
+    }
+    report::reloaded(intent, Reason::Reloaded, out);
+    reload.end(End::Written, view.now);
+    if let (Some(message), true) = (why_pods_stay(view.workload.update), stamps) {
+        out.tell(view.workload, Reason::PodsNotReplaced, message);
     }
 }
 

@@ -1,11 +1,12 @@
 //! One call's worth of work, what it must wait for, and what is remembered while it is in flight.
 
-use super::phase::Trial;
+use super::trial::{Health, Trial};
 use crate::engine::message::Request;
+use crate::model::extras::Marker;
 use crate::model::policy::Method;
-use crate::model::record::{Edge, Wait};
+use crate::model::record::{Data, Edge, Wait};
 use crate::model::stamp::Stamp;
-use crate::model::{SourceId, Time, WorkloadRef};
+use crate::model::{SourceId, Time, Workload, WorkloadRef};
 
 /// What a reload waits for.
 #[derive(Clone, Debug)]
@@ -14,11 +15,15 @@ pub(crate) struct Closed {
     pub until: Option<Time>,
     /// Completes "it waits for".
     pub detail: String,
+    /// What its event says, where that needs a sentence of its own.
+    pub(super) message: Option<String>,
+    /// The number of the change that is halted.
+    pub(super) change: Option<u64>,
 }
 
 impl Closed {
     pub(super) fn new(reason: Wait, until: Option<Time>) -> Self {
-        Self { reason, until, detail: reason.about().into() }
+        Self { reason, until, detail: reason.about().into(), message: None, change: None }
     }
 
     pub(super) fn because(self, detail: impl Into<String>) -> Self {
@@ -43,7 +48,8 @@ impl<W> Step<W> {
 
     /// Work that leads to pods being replaced.
     pub fn moving_pods(work: W) -> Self {
-        Self::chore(work).behind(Wait::Hold).behind(Wait::Window).behind(Wait::Halted)
+        let gates = vec![Wait::Hold, Wait::Window, Wait::Halted, Wait::Wave, Wait::Canary, Wait::Retry];
+        Self { work, gates, not_before: None }
     }
 
     /// The first step of a reload for a change.
@@ -58,6 +64,11 @@ impl<W> Step<W> {
 
     pub fn behind_if(self, applies: bool, gate: Wait) -> Self {
         if applies { self.behind(gate) } else { self }
+    }
+
+    pub fn past(mut self, gate: Wait) -> Self {
+        self.gates.retain(|other| *other != gate);
+        self
     }
 
     pub fn not_before(self, closed: Option<Closed>) -> Self {
@@ -78,19 +89,40 @@ impl<W> Step<W> {
     }
 }
 
+/// Whether `now` covers a workload's next step.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Urgency {
+    Usual,
+    Forced,
+}
+
+/// What a reload is for, as people are told.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Cause {
+    pub sources: Vec<SourceId>,
+    /// The keys that changed, and their writer.
+    pub written: Option<String>,
+}
+
 /// What was known when a call was planned. Sources may change again before it ends.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Intent {
     pub workload: WorkloadRef,
     pub method: Method,
+    pub planned_at: Time,
     /// The edges that it settles.
     pub edges: Vec<Edge>,
     /// The module that it lets write.
     pub request: Option<Request>,
+    /// Set if its success is the news that a reload has begun.
+    pub cause: Option<Cause>,
     pub stamp: Stamp,
-    pub trial: Trial,
+    pub health: Health,
+    pub data: Vec<Data>,
     pub counts_as_flap: bool,
     pub was_paused: bool,
+    /// Whether the workload is a canary that others rely on.
+    pub is_first: bool,
 }
 
 impl Intent {
@@ -100,6 +132,11 @@ impl Intent {
 
     pub fn sources(&self) -> Vec<SourceId> {
         self.edges.iter().map(|edge| edge.source.clone()).collect()
+    }
+
+    /// The trial that its success begins.
+    pub fn trial(&self, workload: &Workload, marker: Marker) -> Trial {
+        Trial::new(self.health, workload.generation, self.data.clone(), marker)
     }
 }
 

@@ -6,17 +6,21 @@ use std::sync::Arc;
 use super::changes::Changes;
 use super::job::Recreation;
 use super::state::Reload;
-use super::{method, source, stored};
-use crate::engine::drift::Drifts;
+use super::stored::{self, Stored};
+use super::{method, source};
+use crate::engine::drift::{Drift, Drifts, SeenChange};
 use crate::engine::outbox::Outbox;
 use crate::engine::scheduler::{Budget, Calls, Checkpoints, Timers};
-use crate::engine::view::{self, Context, Local};
-use crate::model::extras::SavedJob;
+use crate::engine::view::{self, Context, Local, View};
+use crate::model::extras::{Extra, SavedJob};
 use crate::model::record::Record;
-use crate::model::{Settings, SourceId};
+use crate::model::{Settings, SourceId, Time};
 
 /// A larger manifest is kept only in memory while its Job is made again.
 const MAX_SAVED_JOB_BYTES: usize = 128 << 10;
+
+/// A namespace whose workloads watch more sources than this in all is not stored, so that its shard fits.
+pub(super) const MAX_STORED_EDGES: usize = 64_000;
 
 /// One namespace, in all three layers. A workload that is tracked has both a drift and a reload.
 #[derive(Debug)]
@@ -27,7 +31,11 @@ pub(crate) struct Namespace {
     pub(super) recreations: BTreeMap<Local, Recreation>,
     pub(super) source_tasks: BTreeMap<SourceId, source::Task>,
     /// Records from the ledger whose workloads are not judged yet, by UID.
-    pub dormant: BTreeMap<Arc<str>, Record>,
+    pub dormant: BTreeMap<Arc<str>, Stored>,
+    /// The changes that deleted workloads never got, and until when. Their pods may have been left running.
+    pub(super) orphaned: BTreeMap<Local, (Time, Vec<SeenChange>)>,
+    /// Whether it is too large for the ledger.
+    pub(super) is_unstored: bool,
 }
 
 impl Namespace {
@@ -39,6 +47,8 @@ impl Namespace {
             recreations: BTreeMap::new(),
             source_tasks: BTreeMap::new(),
             dormant: BTreeMap::new(),
+            orphaned: BTreeMap::new(),
+            is_unstored: false,
         }
     }
 
@@ -54,9 +64,28 @@ impl Namespace {
         self.reloads.iter().map(|(name, reload)| (name, reload.as_ref()))
     }
 
-    pub fn records<'a>(&'a self, cx: &'a Context) -> impl Iterator<Item = Record> + 'a {
-        let record = |(name, reload)| Some(stored::record(self.view.view(cx, name)?, self.drifts.get(name)?, reload));
-        self.reloads().filter_map(record).chain(self.dormant.values().cloned())
+    pub fn records(&self, cx: &Context) -> Vec<Record> {
+        self.stored(cx, stored::record, |stored| stored.record.clone())
+    }
+
+    /// Most workloads have nothing to add to their record.
+    pub fn extras(&self, cx: &Context) -> Vec<Extra> {
+        let mut extras = self.stored(cx, stored::extra, |stored| stored.extra.clone());
+        extras.retain(|extra| *extra != Extra { uid: extra.uid.clone(), ..Extra::default() });
+        extras
+    }
+
+    fn stored<T>(
+        &self,
+        cx: &Context,
+        of_tracked: fn(View, &Drift, &Reload) -> T,
+        of_dormant: fn(&Stored) -> T,
+    ) -> Vec<T> {
+        if self.is_unstored {
+            return Vec::new();
+        }
+        let tracked = |(name, reload)| Some(of_tracked(self.view.view(cx, name)?, self.drifts.get(name)?, reload));
+        self.reloads().filter_map(tracked).chain(self.dormant.values().map(of_dormant)).collect()
     }
 
     pub fn saved_jobs(&self) -> impl Iterator<Item = SavedJob> {
@@ -69,6 +98,8 @@ impl Namespace {
 #[derive(Debug)]
 pub(crate) enum Plan {
     Workload(Box<method::Plan>),
+    /// A list of the pods of the workload with this UID, to see how its reload is doing.
+    Look(Arc<str>),
     Job,
     Source(source::Work),
 }
@@ -84,6 +115,8 @@ pub(crate) struct Shared {
     pub out: Outbox,
     /// The process is to end, so nothing new is begun.
     pub stopping: bool,
+    /// Whether the log has said that pods may not be listed.
+    pub(super) lacks_right_to_look: bool,
 }
 
 impl Shared {
@@ -96,6 +129,7 @@ impl Shared {
             changes: Changes::default(),
             out: Outbox::default(),
             stopping: false,
+            lacks_right_to_look: false,
         }
     }
 }

@@ -1,23 +1,31 @@
 //! Follows what the view reports about workloads, and gives each that needs them a drift and a reload.
 
+use std::time::Duration;
+
 use super::job::Recreation;
+use super::outcome;
 use super::phase::Phase;
 use super::reconcile::{forget, forget_dormant, needs_tracking};
+use super::state::Proof;
 use super::store::{Namespace, Shared};
-use super::stored;
-use crate::engine::drift::Drift;
+use super::stored::{self, Stored};
+use crate::engine::drift::{Drift, SeenChange};
 use crate::engine::message::{Refusal, Request};
 use crate::engine::notice::Reason;
 use crate::engine::scheduler::Target;
-use crate::engine::view::{Context, Edited, Local, Order, Shift, Update, WorkloadEvent};
-use crate::model::extras::SavedJob;
+use crate::engine::view::{Context, Edited, Local, Order, Shift, Update, View, WorkloadEvent};
+use crate::model::extras::{SavedJob, Seen};
 use crate::model::policy::Method;
+use crate::model::record::{Edge, State};
 use crate::model::{SourceId, Workload};
+
+/// How long after its deletion a workload's successor takes over the reload that it was waiting for.
+const ORPHANED: Duration = Duration::from_secs(3600);
 
 pub(crate) fn follow(cx: &Context, ns: &mut Namespace, shared: &mut Shared, event: WorkloadEvent) {
     match event {
         WorkloadEvent::Added(name, order) => activate(cx, ns, shared, &name, order),
-        WorkloadEvent::Removed(name) => forget(cx, ns, shared, &name),
+        WorkloadEvent::Removed(name) => deleted(cx, ns, shared, &name),
         WorkloadEvent::Updated(name, update) if is_active(ns, &name) => updated(cx, ns, shared, &name, &update),
         WorkloadEvent::BorrowersChanged(name) if is_active(ns, &name) => {
             refresh(cx, ns, shared, &name, Order::Start, Edited::Policy)
@@ -57,7 +65,7 @@ pub(crate) fn deactivate_all(cx: &Context, ns: &mut Namespace, shared: &mut Shar
     forget_dormant(cx, ns, shared);
 }
 
-fn activate(cx: &Context, ns: &mut Namespace, shared: &mut Shared, name: &Local, mut order: Order) {
+fn activate(cx: &Context, ns: &mut Namespace, shared: &mut Shared, name: &Local, order: Order) {
     if !ns.view.can_judge(cx, name.0) {
         return;
     }
@@ -66,13 +74,64 @@ fn activate(cx: &Context, ns: &mut Namespace, shared: &mut Shared, name: &Local,
     for problem in &view.policy.problems {
         shared.out.tell(view.workload, Reason::InvalidAnnotation, &problem.message);
     }
-    if let Some(record) = ns.dormant.remove(&view.workload.uid) {
-        let (drift, reload) = stored::restore(record, cx.now);
+    if let Some(stored) = ns.dormant.remove(&view.workload.uid) {
+        let (drift, reload) = stored::restore(view, stored);
         ns.drifts.insert(name.clone(), drift);
         ns.reloads.insert(name.clone(), Box::new(reload));
-        order = Order::Start;
+        refresh(cx, ns, shared, name, Order::Start, Edited::Policy);
+        // A rollout that carried a change may have been undone while no controller ran.
+        if let Some(mut drift) = ns.view.view(cx, name).and_then(|view| ns.drifts.edit(view)) {
+            drift.follow_template(Shift::Unproven);
+        }
+    } else {
+        refresh(cx, ns, shared, name, order, Edited::Policy);
+        inherit(cx, ns, name);
     }
-    refresh(cx, ns, shared, name, order, Edited::Policy);
+}
+
+/// With `--cascade=orphan` its pods outlive it, so the changes that it never got are kept for a successor.
+fn deleted(cx: &Context, ns: &mut Namespace, shared: &mut Shared, name: &Local) {
+    ns.orphaned.retain(|_, (until, _)| *until > cx.now);
+    if let Some(drift) = ns.drifts.get(name).filter(|drift| drift.is_due()) {
+        let changes = drift.due_sources().filter_map(|source| drift.change(source)).cloned().collect();
+        ns.orphaned.insert(name.clone(), (cx.now + ORPHANED, changes));
+    }
+    forget(cx, ns, shared, name);
+}
+
+/// Takes over what an earlier workload of the same name never got. Its pods then show whether they need it.
+fn inherit(cx: &Context, ns: &mut Namespace, name: &Local) {
+    let Some(view) = ns.view.view(cx, name).filter(|view| view.workload.has_pods()) else { return };
+    let (Some(mut drift), Some(reload)) = (ns.drifts.edit(view), ns.reloads.get_mut(name)) else { return };
+    let kind = &cx.settings.kind(name.0).qualified;
+    let changes = match ns.orphaned.remove(name) {
+        Some((until, changes)) if until > cx.now => changes,
+        _ => {
+            let earlier = ns.dormant.values().find(|it| it.record.name == name.1 && it.record.kind == *kind);
+            earlier.map(|stored| missed_by(view, stored)).unwrap_or_default()
+        }
+    };
+    for change in changes {
+        drift.inherit(change);
+        reload.pend(cx.now).proof = Proof::Wanted;
+    }
+}
+
+/// The changes that a workload had not got by the time that it was deleted, while no controller ran.
+fn missed_by(view: View, earlier: &Stored) -> Vec<SeenChange> {
+    let missed = |edge: &Edge| {
+        let entry = view.ns.sources.get(&edge.source)?;
+        let keys = view.policy.counted_keys(view.workload, &edge.source);
+        let today = State::Data(view.key().seal(&earlier.record.uid, &entry.content.digest(keys)));
+        if edge.started == today || !matches!(edge.started, State::Data(_) | State::Stale) {
+            return None;
+        }
+        let stored = earlier.extra.seen.iter().find(|seen| seen.source == edge.source && edge.due == Some(today));
+        let written = entry.written.at().filter(|at| at.seconds() >= earlier.written_at.seconds());
+        let seen = stored.cloned().unwrap_or(Seen { source: edge.source.clone(), at: view.now, written });
+        Some(SeenChange { seen, keys: None })
+    };
+    earlier.record.edges.iter().filter_map(missed).collect()
 }
 
 fn updated(cx: &Context, ns: &mut Namespace, shared: &mut Shared, name: &Local, update: &Update) {
@@ -90,6 +149,7 @@ fn updated(cx: &Context, ns: &mut Namespace, shared: &mut Shared, name: &Local, 
         if update.shift == Shift::Replaces {
             reload.stamped = None;
         }
+        outcome::note_update(view, reload, update);
         drift.follow_template(update.shift);
     }
     if update.edited != Edited::Status {
@@ -101,7 +161,7 @@ fn updated(cx: &Context, ns: &mut Namespace, shared: &mut Shared, name: &Local, 
 fn refresh(cx: &Context, ns: &mut Namespace, shared: &mut Shared, name: &Local, order: Order, edited: Edited) {
     let Some(view) = ns.view.view(cx, name) else { return };
     if view.workload.terminating {
-        return forget(cx, ns, shared, name);
+        return deleted(cx, ns, shared, name);
     }
     if needs_tracking(view) {
         track(ns, name);

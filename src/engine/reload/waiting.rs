@@ -1,18 +1,14 @@
 //! Keeps track of a reload that waits, and says why.
 
-use std::time::Duration;
-
-use super::state::Reload;
+use super::state::{Proof, Reload};
 use super::step::Closed;
+use super::verdict::TELL_AGAIN;
 use crate::engine::drift::Drift;
-use crate::engine::notice::{Reason, name_sources};
+use crate::engine::notice::{Details, Reason, name_sources};
 use crate::engine::outbox::Outbox;
 use crate::engine::view::View;
 use crate::model::Time;
 use crate::model::record::Wait;
-
-/// Events are kept for an hour, so a longer wait says why again.
-const TELL_AGAIN: Duration = Duration::from_secs(55 * 60);
 
 /// Starts the pause period and the delay for flapping, once the debounce has ended.
 pub(super) fn start_delays(view: View, drift: &Drift, reload: &mut Reload, is_in_pause: bool) {
@@ -40,21 +36,30 @@ pub(super) fn note(view: View, drift: &Drift, reload: &mut Reload, closed: &Clos
 
     // Most times are only when to look again, and no promise.
     let until = match closed.reason {
-        Wait::Throttled | Wait::Pause | Wait::Window => closed.until,
+        Wait::Hold | Wait::Throttled | Wait::Pause | Wait::Window => closed.until,
         _ => None,
     };
-    let is_news = (pending.waiting.reason, pending.waiting.until) != (closed.reason, until);
+    let names_another = matches!(closed.reason, Wait::Hold | Wait::Wave) && pending.detail != closed.detail;
+    let is_news = (pending.waiting.reason, pending.waiting.until) != (closed.reason, until) || names_another;
     pending.waiting.reason = closed.reason;
     pending.waiting.until = until;
+    pending.detail.clone_from(&closed.detail);
+    // Its pods may be replaced for other reasons while it waits this long.
+    if matches!(closed.reason, Wait::Hold | Wait::Pause | Wait::Window | Wait::Halted) {
+        pending.proof = Proof::Wanted;
+    }
 
     let told_at = *pending.told_at.get_or_insert(view.now);
     let Some(reason) = reason(closed.reason) else { return };
     if is_news || view.now - told_at >= TELL_AGAIN {
         pending.told_at = Some(view.now);
-        let sources = name_sources(drift.due_sources());
-        let sources = if sources.is_empty() { sources } else { format!(" for {sources}") };
-        let until = until.map(|at| format!(", until {at}")).unwrap_or_default();
-        out.tell(view.workload, reason, format!("The reload{sources} waits for {}{until}", closed.detail));
+        let sources: Vec<_> = drift.due_sources().cloned().collect();
+        let subject = if sources.is_empty() { String::new() } else { format!(" for {}", name_sources(&sources)) };
+        let end = until.map(|at| format!(", until {at}")).unwrap_or_default();
+        let message =
+            closed.message.clone().unwrap_or_else(|| format!("The reload{subject} waits for {}{end}", closed.detail));
+        let details = Details { change: closed.change, wait: Some((closed.reason, until)), written: None };
+        out.report(view.workload.identity(), reason, message, sources, details);
     }
 }
 

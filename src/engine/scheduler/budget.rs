@@ -10,6 +10,8 @@ use crate::model::{Time, WorkloadKey};
 pub(crate) struct Rank {
     /// A workload that earlier data broke is fixed first.
     pub is_sound: bool,
+    /// Whether its last write failed. Such a one must not take the slot again and again.
+    pub is_retry: bool,
     pub since: Time,
 }
 
@@ -63,12 +65,17 @@ impl Budget {
     }
 
     /// Who gets the next slot, if one is free. Namespaces take turns, so none waits behind another's backlog.
-    pub fn next(&self, limit: usize) -> Option<WorkloadKey> {
+    pub fn next<'a>(&'a self, limit: usize) -> Option<WorkloadKey> {
         if self.holders.len() >= limit {
             return None;
         }
-        let heads = self.tenants.values().filter_map(|it| Some((it.holding, it.turn, it.waiting.first()?)));
-        heads.min().map(|(_, _, (_, key))| key.clone())
+        let head = |tenant: &'a Tenant| {
+            let (rank, key) = tenant.waiting.first()?;
+            // A broken workload jumps the other namespaces too, but never twice in a row.
+            let jumps = !rank.is_sound && tenant.turn != self.grants;
+            Some((!jumps, tenant.holding, tenant.turn, rank, key))
+        };
+        self.tenants.values().filter_map(head).min().map(|(.., key)| key.clone())
     }
 
     /// Those who have begun to wait since the last call, and still do.

@@ -11,7 +11,8 @@ use crate::model::record::SHARDS;
 /// Lets the patches of one change go first, and share one write.
 const GATHER: Duration = Duration::from_millis(50);
 const BETWEEN_WRITES: Duration = Duration::from_secs(2);
-const AFTER_REFUSAL: Duration = Duration::from_secs(300);
+/// A refusal may last seconds or for good, so the wait after it doubles up to this.
+const LONGEST_WAIT: Duration = Duration::from_secs(300);
 /// Keeps a shard that nothing changes from growing too old to trust.
 const REFRESH: Duration = Duration::from_secs(24 * 3600);
 
@@ -41,6 +42,8 @@ struct Shard {
     due_at: Option<Time>,
     /// When it may have one.
     allowed_at: Time,
+    /// How long the next refusal keeps it from being written.
+    after_refusal: Duration,
     waiters: BTreeSet<Target>,
 }
 
@@ -50,7 +53,7 @@ impl Shard {
     }
 
     fn is_unoffered(&self) -> bool {
-        self.offered < self.revision && self.storage != Storage::Refused
+        self.offered < self.revision
     }
 }
 
@@ -76,7 +79,8 @@ impl Checkpoints {
             stored: 0,
             storage: if loaded.refused { Storage::Refused } else { Storage::Stored },
             due_at: loaded.written_at.map(|at| at + REFRESH),
-            allowed_at: if loaded.refused { now + AFTER_REFUSAL } else { now },
+            allowed_at: if loaded.refused { now + BETWEEN_WRITES } else { now },
+            after_refusal: BETWEEN_WRITES,
             waiters: BTreeSet::new(),
         });
     }
@@ -106,6 +110,15 @@ impl Checkpoints {
         }
     }
 
+    /// Has every shard that holds anything written once more: it may have been deleted since its last write.
+    pub fn mark_all(&mut self, now: Time) {
+        for number in 0..SHARDS {
+            if self.shards[number].as_ref().is_some_and(|shard| shard.revision > 0 || shard.due_at.is_some()) {
+                self.mark(number, now);
+            }
+        }
+    }
+
     /// The shards to write now. At the end each that has changed gets one try, whenever its last was.
     pub fn take_due(&mut self, now: Time, last_chance: bool) -> Vec<usize> {
         let mut due = Vec::new();
@@ -130,12 +143,21 @@ impl Checkpoints {
         let Some(shard) = &mut self.shards[shard] else { return BTreeSet::new() };
         shard.offered = shard.writing.take().unwrap_or(shard.offered);
         shard.storage = storage;
-        if storage == Storage::Stored {
-            shard.stored = shard.offered;
-            shard.due_at.get_or_insert(now + REFRESH);
-        } else {
-            shard.due_at = Some(now);
-            shard.allowed_at = now + if storage == Storage::Refused { AFTER_REFUSAL } else { BETWEEN_WRITES };
+        match storage {
+            Storage::Stored => {
+                shard.stored = shard.offered;
+                shard.due_at.get_or_insert(now + REFRESH);
+                shard.after_refusal = BETWEEN_WRITES;
+            }
+            Storage::Failed => {
+                shard.due_at = Some(now);
+                shard.allowed_at = now + BETWEEN_WRITES;
+            }
+            Storage::Refused => {
+                shard.due_at = Some(now);
+                shard.allowed_at = now + shard.after_refusal;
+                shard.after_refusal = (shard.after_refusal * 2).min(LONGEST_WAIT);
+            }
         }
         std::mem::take(&mut shard.waiters)
     }

@@ -3,11 +3,12 @@
 mod budget;
 mod calls;
 mod checkpoints;
+mod queue;
 mod retry;
 mod timers;
 
 pub(crate) use budget::{Budget, Rank};
-pub(crate) use calls::Calls;
+pub(crate) use calls::{Calls, Class, Lane};
 pub use calls::{HUNG_FACTOR, MAX_IN_FLIGHT};
 pub(crate) use checkpoints::{Barrier, Checkpoints};
 pub(crate) use retry::Retry;

@@ -5,7 +5,7 @@ use std::time::Duration;
 use crate::model::Time;
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(500);
-pub(super) const LONGEST_BACKOFF: Duration = Duration::from_secs(30);
+const LONGEST_BACKOFF: Duration = Duration::from_secs(30);
 /// At the longest backoff, this many tries come to just under the hour for which an event is kept.
 const TRIES_BETWEEN_REPORTS: u32 = 100;
 
@@ -21,6 +21,15 @@ impl Retry {
     pub fn back_off(&mut self, now: Time) {
         self.at = now + (FIRST_BACKOFF * (1 << self.tries.min(6))).min(LONGEST_BACKOFF);
         self.tries = self.tries.saturating_add(1);
+    }
+
+    /// Obeys a server's `Retry-After`, within reason.
+    pub fn wait_at_least(&mut self, wait: Duration, now: Time) {
+        self.at = self.at.max(now + wait.min(LONGEST_BACKOFF));
+    }
+
+    pub fn has_been_reported(&self) -> bool {
+        !self.cause.is_empty()
     }
 
     /// Notes why the last try failed, and returns whether that is worth an event.

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use super::context::Context;
 use super::order::Order;
 use super::source_map::SourceMap;
-use super::sources::{Effect, SourceEntry, SourceEvent};
+use super::sources::{Effect, SourceEntry, SourceEvent, Written};
 use crate::engine::message::Resource;
 use crate::model::csi::Mount;
 use crate::model::digest::Content;
@@ -22,6 +22,7 @@ const MAX_LAG: usize = 8;
 
 #[derive(Clone, Debug)]
 struct Mounted {
+    pod: u64,
     class: SourceId,
     content: Content,
     version: u64,
@@ -76,6 +77,7 @@ impl Classes {
     ) -> Option<SourceEvent> {
         let (class, content) = mount.mounted?;
         let new = Mounted {
+            pod: mount.pod,
             class: SourceId::new(SourceKind::SecretProviderClass, class),
             content,
             version: mount.version,
@@ -102,7 +104,7 @@ impl Classes {
         }
         entry.version = new.version;
         let older = std::mem::replace(&mut entry.content, new.content);
-        entry.note_change(cx, order);
+        entry.note_change(cx, order, None);
         self.leave_behind(&new.class, older);
         Some(SourceEvent::new(&new.class, Effect::Change))
     }
@@ -114,7 +116,7 @@ impl Classes {
 
     /// Whether a pod has moved ahead of its class, and is not merely catching up.
     fn is_rotation(&self, old: &Mounted, new: &Mounted, current: &Content) -> bool {
-        let moved = old.class == new.class && old.content != new.content;
+        let moved = old.pod == new.pod && old.class == new.class && old.content != new.content;
         moved && (old.content == *current || !self.is_past(new))
     }
 
@@ -146,7 +148,16 @@ impl Classes {
 
     fn adopt(&self, sources: &mut Sources, Mounted { class, content, version, .. }: Mounted) -> SourceEvent {
         let marks = self.marks.get(&class).map(|(marks, _)| *marks).unwrap_or_default();
-        let entry = SourceEntry { content, marks, flaws: None, version, epoch: 0, change: None, deleted: false };
+        let entry = SourceEntry {
+            content,
+            marks,
+            flaws: None,
+            version,
+            epoch: 0,
+            change: None,
+            deleted: false,
+            written: Written::default(),
+        };
         sources.insert(&class, entry);
         SourceEvent { appears: true, ..SourceEvent::new(&class, Effect::Adoption) }
     }

@@ -1,11 +1,17 @@
 //! What holds for every namespace: the settings, the time, the watches, and whether this replica leads.
 
 use std::sync::Arc;
+use std::time::Duration;
 
+use super::order::Horizon;
 use super::watches::Watches;
+use crate::model::controls::Hold;
 use crate::model::digest::Key;
 use crate::model::record::SHARDS;
 use crate::model::{Settings, Time};
+
+/// How long a shard of the ledger that cannot be read keeps the other shards' namespaces waiting.
+const LEDGER_PATIENCE: Duration = Duration::from_secs(15);
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Leadership {
@@ -20,6 +26,9 @@ pub(crate) struct Context {
     pub now: Time,
     pub leadership: Option<Leadership>,
     pub watches: Watches,
+    pub horizon: Horizon,
+    /// The freeze on the controller's own Namespace.
+    pub hold_all: Option<Hold>,
     /// The key of each shard of the ledger that has been loaded.
     pub keys: [Option<Key>; SHARDS],
 }
@@ -29,6 +38,8 @@ impl Context {
         Self {
             now: Time::default(),
             leadership: None,
+            horizon: Horizon::default(),
+            hold_all: None,
             watches: Watches::new(&settings),
             keys: [None; SHARDS],
             settings,
@@ -46,6 +57,11 @@ impl Context {
 
     /// Whether this replica leads, has its ledger, and has seen all that it is going to of the cluster.
     pub fn sees_everything(&self) -> bool {
-        self.leadership.is_some() && self.watches.are_settled() && self.keys.iter().all(Option::is_some)
+        self.leadership.is_some() && self.watches.are_settled() && self.waits_for_ledger_until().is_none()
+    }
+
+    pub fn waits_for_ledger_until(&self) -> Option<Time> {
+        let until = self.leadership?.since + LEDGER_PATIENCE;
+        (self.now < until && self.keys.iter().any(Option::is_none)).then_some(until)
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::classes::Classes;
 use super::context::Context;
-use super::order::is_past_fence;
+use super::order::{Moment, is_past_fence};
 use super::source_map::SourceMap;
 use super::sources::SourceEntry;
 use super::watches::Watch;
@@ -21,6 +21,8 @@ pub(crate) struct Namespace {
     pub shard: usize,
     /// The epoch of the watch of namespaces that last selected it.
     pub selected: Option<u32>,
+    /// The epoch of the watch that last showed its annotations, if it has any of ours.
+    pub annotated: Option<u32>,
     pub sources: SourceMap<SourceEntry>,
     pub classes: Classes,
     pub workloads: Workloads,
@@ -34,6 +36,7 @@ impl Namespace {
             shard: shard_of(&name),
             name,
             selected: None,
+            annotated: None,
             sources: SourceMap::new(),
             classes: Classes::default(),
             workloads: Workloads::default(),
@@ -42,7 +45,11 @@ impl Namespace {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.selected.is_none() && self.sources.is_empty() && self.workloads.len() == 0 && self.classes.is_empty()
+        self.selected.is_none()
+            && self.annotated.is_none()
+            && self.sources.is_empty()
+            && self.workloads.len() == 0
+            && self.classes.is_empty()
     }
 
     pub fn key(&self, (kind, name): &Local) -> WorkloadKey {
@@ -62,6 +69,7 @@ impl Namespace {
             ns: self,
             workload: &entry.workload,
             policy: &entry.policy,
+            policy_read_at: entry.policy_read_at,
             replaced_at: entry.templates.replaced_at,
         })
     }
@@ -97,7 +105,13 @@ impl Namespace {
         let watch_of = |kind| cx.watches.of(Resource::Workload(kind), &self.name);
         let awaits_lenders = cx.settings.kind(kind).family.borrows_template()
             && cx.settings.deployment_kind().and_then(watch_of).is_some_and(Watch::is_awaited);
+        // A hold must be known before anything moves.
+        let lacks_settings =
+            |name: &Arc<str>| cx.watches.of(Resource::NamespaceSettings, name).is_some_and(Watch::is_missing);
+        let own = cx.settings.own_namespace.as_deref().map(Arc::from);
         self.is_ours(cx)
+            && !lacks_settings(&self.name)
+            && !own.as_ref().is_some_and(lacks_settings)
             && watch_of(kind).is_some_and(Watch::is_synced)
             && !cx.watches.of_sources(&self.name).any(Watch::is_awaited)
             && !awaits_lenders
@@ -113,8 +127,9 @@ pub(crate) struct View<'a> {
     pub ns: &'a Namespace,
     pub workload: &'a Workload,
     pub policy: &'a Policy,
-    /// Every pod is, or is being replaced by, one from after this resourceVersion.
-    pub replaced_at: Option<u64>,
+    pub policy_read_at: Time,
+    /// Every pod is, or is being replaced by, one from after this event.
+    pub replaced_at: Option<Moment>,
 }
 
 impl View<'_> {

@@ -1,9 +1,17 @@
 //! Which of two things happened first, when they come from different watches.
 //!
-//! Comparing resourceVersions across types is outside the API's contract, though it holds while they
-//! share one etcd. Every such comparison is in this file. A version of 0 is unknown.
+//! Comparing resourceVersions across types is outside the API's contract, and holds only while they share one etcd
+//! that has not been restored. Every such comparison is in this file, and none alone excuses a reload.
+//! A version of 0 is unknown.
+
+use std::sync::Arc;
+use std::time::Duration;
 
 use crate::model::Time;
+use crate::model::provenance::KeyDiff;
+
+/// How far one watch is believed to lag behind another.
+const LAG: Duration = Duration::from_secs(10);
 
 /// How the engine learnt of something.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -16,32 +24,85 @@ pub(crate) enum Order {
     Since(Time),
 }
 
-/// The last change of a source that this process saw.
+/// A live event about a workload.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Change {
-    /// It happened at this resourceVersion, or if not `live`, at or before it.
+pub(crate) struct Moment {
     pub version: u64,
     pub seen_at: Time,
-    pub live: bool,
+}
+
+/// The version that the workloads had reached a while ago. A source's new version below it is from another etcd.
+#[derive(Debug, Default)]
+pub(crate) struct Horizon {
+    passed: u64,
+    /// The next to pass, once it is old enough.
+    next: Option<Moment>,
+}
+
+impl Horizon {
+    pub fn observe(&mut self, version: u64, order: Order, now: Time) {
+        self.passed = self.version(now);
+        match order {
+            Order::Live(_) if self.next.is_some_and(|next| next.version > self.passed) => {}
+            Order::Live(_) => self.next = Some(Moment { version, seen_at: now }),
+            Order::Start | Order::Since(_) => self.passed = self.passed.max(version),
+        }
+    }
+
+    fn version(&self, now: Time) -> u64 {
+        match self.next {
+            Some(next) if now - next.seen_at >= LAG => next.version.max(self.passed),
+            _ => self.passed,
+        }
+    }
+}
+
+/// How a change's version places it among the workloads' versions.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Placing {
+    Exact,
+    /// It happened at that version or before it.
+    AtOrBefore,
+    /// Its version is from another sequence, or its watch has lagged for long.
+    Apart,
+}
+
+/// The last change of a source that this process saw.
+#[derive(Clone, Debug)]
+pub(crate) struct Change {
+    version: u64,
+    pub seen_at: Time,
+    placing: Placing,
+    pub keys: Option<Arc<KeyDiff>>,
 }
 
 impl Change {
+    pub fn new(version: u64, order: Order, horizon: &Horizon, now: Time, keys: Option<KeyDiff>) -> Self {
+        let placing = match order {
+            Order::Live(_) if version > horizon.version(now) => Placing::Exact,
+            Order::Live(_) => Placing::Apart,
+            Order::Start | Order::Since(_) => Placing::AtOrBefore,
+        };
+        Self { version, seen_at: now, placing, keys: keys.map(Arc::new) }
+    }
+
     /// Whether it cannot be shown to have come before an event.
-    pub fn may_follow(&self, event: Order) -> bool {
+    pub fn may_follow(&self, event: Order, now: Time) -> bool {
         match event {
             Order::Start => false,
+            Order::Live(_) if self.placing == Placing::Apart && now - self.seen_at < LAG => true,
             Order::Live(version) => self.version == 0 || self.version >= version,
             Order::Since(time) => self.seen_at >= time,
         }
     }
 
-    /// Whether it is proven to have come before a live event.
-    pub fn precedes(&self, version: u64) -> bool {
-        self.live && self.version != 0 && self.version < version
+    /// Whether it is proven to have come before a live event: by its version, and by when it was seen.
+    pub fn precedes(&self, event: Moment) -> bool {
+        self.placing == Placing::Exact && self.version < event.version && self.seen_at - event.seen_at < LAG
     }
 }
 
 /// Whether an object's version is proven to be later than a takeover.
-pub(crate) fn is_past_fence(version: u64, fence: u64) -> bool {
+pub(super) fn is_past_fence(version: u64, fence: u64) -> bool {
     version > fence
 }

@@ -7,8 +7,9 @@ use super::order::{Change, Order};
 use super::source_map::SourceMap;
 use crate::engine::message::Resource;
 use crate::model::digest::Content;
+use crate::model::provenance::KeyDiff;
 use crate::model::source::{Flaws, Marks};
-use crate::model::{Source, SourceId, SourceKind};
+use crate::model::{Source, SourceId, SourceKind, Time};
 
 #[derive(Debug)]
 pub(crate) struct SourceEntry {
@@ -21,6 +22,23 @@ pub(crate) struct SourceEntry {
     pub change: Option<Box<Change>>,
     /// A deleted source lingers for a while, to tell whether it comes back with other data.
     pub deleted: bool,
+    pub written: Written,
+}
+
+/// What a source's `managedFields` say about the last write of its data, packed.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Written {
+    /// Seconds since the epoch, or 0.
+    seconds: u32,
+    /// Whether it had been created and then changed when this process first saw it.
+    pub had_earlier_data: bool,
+}
+
+impl Written {
+    /// The second in which it happened.
+    pub fn at(self) -> Option<Time> {
+        (self.seconds != 0).then(|| Time(i64::from(self.seconds) * 1000))
+    }
 }
 
 impl SourceEntry {
@@ -29,9 +47,8 @@ impl SourceEntry {
         self.epoch == epoch && version != 0 && version <= self.version
     }
 
-    pub fn note_change(&mut self, cx: &Context, order: Order) {
-        let live = matches!(order, Order::Live(_));
-        self.change = Some(Box::new(Change { version: self.version, seen_at: cx.now, live }));
+    pub fn note_change(&mut self, cx: &Context, order: Order, keys: Option<KeyDiff>) {
+        self.change = Some(Box::new(Change::new(self.version, order, &cx.horizon, cx.now, keys)));
     }
 }
 
@@ -72,7 +89,7 @@ impl SourceMap<SourceEntry> {
 
     /// Takes in a version of a source, unless a newer one is known.
     pub fn observe(&mut self, cx: &Context, source: Source, order: Order) -> Option<SourceEvent> {
-        let Source { key, version, content, marks, flaws } = source;
+        let Source { key, version, content, marks, flaws, provenance } = source;
         let epoch = cx.watches.epoch(Resource::Source(key.id.kind), &key.namespace);
         let old = self.get_mut(&key.id);
         if old.as_ref().is_some_and(|old| old.is_newer_than(version, epoch)) {
@@ -90,10 +107,15 @@ impl SourceMap<SourceEntry> {
             false => Effect::None,
         };
 
+        let keys = if changed { old.as_ref().and_then(|old| provenance.diff(&old.content)) } else { None };
+        let written = Written {
+            seconds: provenance.written_at().and_then(|at| at.seconds().try_into().ok()).unwrap_or(0),
+            had_earlier_data: appears && !matches!(order, Order::Live(_)) && provenance.is_rewritten(),
+        };
         let change = old.and_then(|old| old.change.take());
-        let mut entry = SourceEntry { content, marks, flaws, version, epoch, change, deleted: false };
+        let mut entry = SourceEntry { content, marks, flaws, version, epoch, change, deleted: false, written };
         if changed {
-            entry.note_change(cx, order);
+            entry.note_change(cx, order, keys);
         }
         self.insert(&key.id, entry);
 
@@ -122,7 +144,7 @@ impl SourceMap<SourceEntry> {
         if !cx.settings.counts_deletion(id.kind) {
             return Some(SourceEvent::new(id, Effect::Metadata));
         }
-        entry.note_change(cx, order);
+        entry.note_change(cx, order, None);
         Some(SourceEvent::new(id, Effect::Change))
     }
 

@@ -1,15 +1,15 @@
 //! Proof that someone else's change of a pod template replaces every pod.
 
-use super::order::Order;
-use crate::model::Workload;
+use super::order::{Moment, Order};
+use crate::model::{Time, Workload};
 
 const MAX_TEMPLATES: usize = 16;
 
 /// The templates of which a workload may still have pods.
 #[derive(Debug, Default)]
 pub(crate) struct Templates {
-    /// Every pod is, or is being replaced by, one from after this resourceVersion.
-    pub replaced_at: Option<u64>,
+    /// Every pod is, or is being replaced by, one from after this event.
+    pub replaced_at: Option<Moment>,
     earlier: Vec<u64>,
     /// There may be pods of templates that are not in `earlier`.
     incomplete: bool,
@@ -27,18 +27,18 @@ pub(crate) enum Shift {
 }
 
 impl Templates {
-    pub fn new(workload: &Workload, order: Order) -> Self {
+    pub fn new(workload: &Workload, order: Order, now: Time) -> Self {
         match order {
             // A live event about an unknown workload is its creation.
-            Order::Live(version) => Self { replaced_at: Some(version), ..Self::default() },
+            Order::Live(version) => Self { replaced_at: Some(Moment { version, seen_at: now }), ..Self::default() },
             _ => Self { incomplete: !workload.rollout.uniform && workload.generation > 1, ..Self::default() },
         }
     }
 
-    pub fn advance(&mut self, old: &Workload, new: &Workload, order: Order) -> Shift {
+    pub fn advance(&mut self, old: &Workload, new: &Workload, order: Order, now: Time) -> Shift {
         let shift = match old.template_hash() == new.template_hash() {
             true => Shift::None,
-            false => self.change_template(old, new, order),
+            false => self.change_template(old, new, order, now),
         };
         // Anything but a live event may hide other templates.
         if !matches!(order, Order::Live(_)) && old.generation != new.generation {
@@ -51,14 +51,14 @@ impl Templates {
         shift
     }
 
-    fn change_template(&mut self, old: &Workload, new: &Workload, order: Order) -> Shift {
+    fn change_template(&mut self, old: &Workload, new: &Workload, order: Order, now: Time) -> Shift {
         // How a custom kind's controller answers a change is not known: some update pods in place.
-        let replaces = new.rolls_all_pods() && !new.family.is_custom() && !self.incomplete;
+        let replaces = new.rolls_all_pods() && new.obstacle().is_none() && !new.family.is_custom() && !self.incomplete;
         self.replaced_at = None;
         let shift = match order {
             _ if self.earlier.contains(&new.template_hash()) => Shift::Returns,
             Order::Live(version) if replaces => {
-                self.replaced_at = Some(version);
+                self.replaced_at = Some(Moment { version, seen_at: now });
                 Shift::Replaces
             }
             _ => Shift::Unproven,

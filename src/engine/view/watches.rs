@@ -25,6 +25,12 @@ pub fn feeds(settings: &Settings) -> Vec<Feed> {
     for resource in resources {
         feeds.extend(places.iter().map(|place| Feed { resource, namespace: place.clone() }));
     }
+    // The controller's own Namespace may carry a freeze, even if it is not watched otherwise.
+    let own = settings.own_namespace.as_deref().map(Arc::from);
+    let needs_own = own.is_some() && !places.contains(&None) && !places.contains(&own);
+    for namespace in places.into_iter().chain(needs_own.then_some(own)) {
+        feeds.push(Feed { resource: Resource::NamespaceSettings, namespace });
+    }
     if scope.needs_labels() {
         feeds.push(Feed { resource: Resource::Namespaces, namespace: None });
     }
@@ -52,6 +58,11 @@ impl Watch {
     /// Whether its first list is still worth waiting for.
     pub fn is_awaited(&self) -> bool {
         !self.is_synced() && !self.has_given_up()
+    }
+
+    /// Whether it has not been listed, though the cluster offers it.
+    pub fn is_missing(&self) -> bool {
+        !self.is_synced() && self.trouble != Some(Trouble::Absent)
     }
 
     fn has_given_up(&self) -> bool {
@@ -123,10 +134,15 @@ impl Watches {
         self.settled
     }
 
-    /// The feeds that keep `/ready` waiting.
+    /// The feeds that keep `/ready` waiting. One namespace of several that cannot be listed does not.
     pub fn unsynced(&self) -> impl Iterator<Item = &Feed> {
-        let is_unsynced = |watch: &Watch| !watch.is_synced() && watch.trouble != Some(Trouble::Absent);
-        self.by_feed.iter().filter(move |(_, watch)| is_unsynced(watch)).map(|(feed, _)| feed)
+        let works_elsewhere =
+            |feed: &Feed| self.by_feed.iter().any(|(it, watch)| it.resource == feed.resource && watch.is_synced());
+        let is_excused = move |feed: &Feed, watch: &Watch| watch.has_given_up() && works_elsewhere(feed);
+        self.by_feed
+            .iter()
+            .filter(move |(feed, watch)| watch.is_missing() && !is_excused(feed, watch))
+            .map(|(feed, _)| feed)
     }
 
     /// The watch that covers a resource in a namespace, if there is one.

@@ -7,7 +7,8 @@ use super::context::Context;
 use super::order::Order;
 use super::templates::{Shift, Templates};
 use crate::engine::message::Resource;
-use crate::model::{KindId, Policy, Problem, Workload, WorkloadKey};
+use crate::model::namespace::NamespaceSettings;
+use crate::model::{KindId, Policy, Problem, Time, Workload, WorkloadKey};
 
 /// A workload within its namespace.
 pub(crate) type Local = (KindId, Arc<str>);
@@ -30,6 +31,8 @@ pub(crate) fn paired_with<T: Ord + Clone>(pairs: &BTreeSet<(T, Local)>, first: &
 pub(crate) struct Entry {
     pub workload: Workload,
     pub policy: Policy,
+    /// When the policy was read, which is when its annotations were first seen.
+    pub policy_read_at: Time,
     pub templates: Templates,
     epoch: u32,
     /// Whether this replica leads, and knows enough to judge it.
@@ -52,6 +55,8 @@ pub(crate) struct Update {
     pub edited: Edited,
     pub shift: Shift,
     pub lost_stamp: bool,
+    /// Whether fewer of its pods are available.
+    pub lost_availability: bool,
     pub new_problems: Vec<Problem>,
 }
 
@@ -69,6 +74,8 @@ pub(crate) struct Workloads {
     entries: BTreeMap<Local, Box<Entry>>,
     /// Argo Rollouts, by the Deployment that their `workloadRef` names.
     borrowers: BTreeSet<(Arc<str>, Local)>,
+    /// What their Namespace sets for them, if anything.
+    pub inherited: Option<Box<NamespaceSettings>>,
 }
 
 impl Workloads {
@@ -78,6 +85,10 @@ impl Workloads {
 
     pub fn len(&self) -> usize {
         self.entries.len()
+    }
+
+    pub fn any(&self, test: impl Fn(&Entry) -> bool) -> bool {
+        self.entries.values().any(|entry| test(entry))
     }
 
     pub fn names(&self, test: impl Fn(&Entry) -> bool) -> Vec<Local> {
@@ -130,6 +141,30 @@ impl Workloads {
         events
     }
 
+    /// Reads every policy again, under what the Namespace now sets.
+    pub fn inherit(
+        &mut self,
+        cx: &Context,
+        inherited: Option<Box<NamespaceSettings>>,
+        order: Order,
+    ) -> Vec<WorkloadEvent> {
+        self.inherited = inherited;
+        let mut events = Vec::new();
+        for (name, entry) in &mut self.entries {
+            entry.policy = Policy::read_in(&entry.workload, self.inherited.as_deref(), &cx.settings);
+            let update = Update {
+                order,
+                edited: Edited::Policy,
+                shift: Shift::None,
+                lost_stamp: false,
+                lost_availability: false,
+                new_problems: Vec::new(),
+            };
+            events.push(WorkloadEvent::Updated(name.clone(), update));
+        }
+        events
+    }
+
     /// Notes a deletion. Its `version` is 0 if it is not known.
     pub fn remove(&mut self, cx: &Context, name: &Local, version: u64) -> Vec<WorkloadEvent> {
         let Some(old) = self.get(name) else { return Vec::new() };
@@ -155,13 +190,16 @@ impl Workloads {
     fn insert(&mut self, cx: &Context, workload: Workload, order: Order, epoch: u32) -> WorkloadEvent {
         if let Some(entry) = self.entries.get_mut(&local(&workload.key)) {
             entry.epoch = epoch;
-            let update = entry.advance(cx, workload, order);
+            let update = entry.advance(cx, workload, self.inherited.as_deref(), order);
             return WorkloadEvent::Updated(local(&entry.workload.key), update);
         }
         let name = local(&workload.key);
-        let policy = Policy::read(&workload, &cx.settings);
-        let templates = Templates::new(&workload, order);
-        self.entries.insert(name.clone(), Box::new(Entry { workload, policy, templates, epoch, active: false }));
+        let policy = Policy::read_in(&workload, self.inherited.as_deref(), &cx.settings);
+        let templates = Templates::new(&workload, order, cx.now);
+        self.entries.insert(
+            name.clone(),
+            Box::new(Entry { workload, policy, policy_read_at: cx.now, templates, epoch, active: false }),
+        );
         WorkloadEvent::Added(name, order)
     }
 
@@ -190,7 +228,13 @@ impl Entry {
         self.epoch == epoch && version != 0 && version <= self.workload.version()
     }
 
-    fn advance(&mut self, cx: &Context, mut new: Workload, order: Order) -> Update {
+    fn advance(
+        &mut self,
+        cx: &Context,
+        mut new: Workload,
+        inherited: Option<&NamespaceSettings>,
+        order: Order,
+    ) -> Update {
         // Other indexes share the strings that are already here.
         let old = &self.workload;
         new.key = old.key.clone();
@@ -205,15 +249,18 @@ impl Entry {
         let shape = |it: &Workload| (it.template.is_some(), it.selector.is_some(), it.terminating);
         let mut new_problems = Vec::new();
         if old.annotations != new.annotations || shape(old) != shape(&new) {
-            let policy = Policy::read(&new, &cx.settings);
+            let policy = Policy::read_in(&new, inherited, &cx.settings);
             new_problems = policy.problems.iter().filter(|it| !self.policy.problems.contains(it)).cloned().collect();
             self.policy = policy;
+            self.policy_read_at = cx.now;
             edited = Edited::Policy;
         }
 
-        let shift = self.templates.advance(old, &new, order);
+        let shift = self.templates.advance(old, &new, order, cx.now);
         let lost_stamp = old.stamp_count() > new.stamp_count();
+        let lost_availability = new.counts.available < old.counts.available
+            || (old.rollout.available && new.counts.is_observed && !new.rollout.available);
         self.workload = new;
-        Update { order, edited, shift, lost_stamp, new_problems }
+        Update { order, edited, shift, lost_stamp, lost_availability, new_problems }
     }
 }

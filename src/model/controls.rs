@@ -1,0 +1,55 @@
+//! An operator's controls: holds, `now` and `skip`.
+
+use super::annotation::{Annotation, AnnotationNames, Problem, boolean};
+use super::time::Time;
+
+/// The most characters that are shown of a hold's reason.
+const MAX_REASON_CHARS: usize = 200;
+
+/// Keeps reloads back.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Hold {
+    /// When it ends by itself.
+    pub until: Option<Time>,
+    /// One line of the operator's text.
+    pub reason: Option<Box<str>>,
+}
+
+impl Hold {
+    /// Reads `true`, `false` or a time. Anything else holds too: its author meant to stop something.
+    pub fn read(
+        annotation: Annotation,
+        value: &str,
+        reason: Option<&str>,
+        names: &AnnotationNames,
+        problems: &mut Vec<Problem>,
+    ) -> Option<Self> {
+        let until = Time::parse(value);
+        match boolean(value) {
+            Some(false) => return None,
+            None if until.is_none() => {
+                let cause =
+                    "expected true or false, or a time such as 2030-01-31T18:00:00Z; reloads wait until it is fixed";
+                problems.push(names.problem(annotation, value, cause));
+            }
+            _ => {}
+        }
+        let one_line =
+            |text: &str| text.chars().take(MAX_REASON_CHARS).map(|c| if c.is_control() { ' ' } else { c }).collect();
+        Some(Self { until, reason: reason.map(str::trim).filter(|text| !text.is_empty()).map(one_line) })
+    }
+
+    pub fn is_on(&self, now: Time) -> bool {
+        self.until.is_none_or(|until| now < until)
+    }
+}
+
+/// The controls on one workload. Few have any.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Controls {
+    pub hold: Option<Hold>,
+    /// The changes seen up to this time go past every gate.
+    pub now: Option<Time>,
+    /// The changes seen up to this time are dropped.
+    pub skip: Option<Time>,
+}

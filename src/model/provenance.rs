@@ -1,0 +1,133 @@
+//! Which keys of a source a write changed, who wrote them and when. Never a value.
+
+use std::collections::BTreeSet;
+use std::fmt;
+
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use super::digest::{Content, ShortEntry};
+use super::time::Time;
+
+/// The most keys that are named for one source.
+const MAX_NAMED_KEYS: usize = 10;
+
+/// An entry of `metadata.managedFields`.
+#[derive(Deserialize)]
+pub(super) struct ManagedFields<'a> {
+    #[serde(default)]
+    manager: String,
+    time: Option<&'a str>,
+    #[serde(rename = "fieldsV1", borrow)]
+    fields: Option<&'a RawValue>,
+}
+
+/// A field manager that owns some of the data.
+#[derive(Clone, Debug)]
+struct Writer {
+    name: String,
+    at: Option<Time>,
+    /// The JSON of the fields that it owns.
+    fields: Box<str>,
+}
+
+/// What one version of a source says about its own writing. It is dropped once it has been compared to the last.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Provenance {
+    keys: Vec<(ShortEntry, String)>,
+    writers: Vec<Writer>,
+    created: Option<Time>,
+}
+
+impl Provenance {
+    pub(super) fn new(keys: Vec<(ShortEntry, String)>, managed_fields: Option<&RawValue>, created: &str) -> Self {
+        let entries: Vec<ManagedFields> =
+            managed_fields.and_then(|json| serde_json::from_str(json.get()).ok()).unwrap_or_default();
+        let writer = |entry: ManagedFields| {
+            let fields = entry.fields?.get();
+            let owns_data = ["\"f:data\"", "\"f:binaryData\"", "\"f:stringData\""].iter().any(|it| fields.contains(it));
+            owns_data.then(|| Writer {
+                name: entry.manager,
+                at: entry.time.and_then(Time::parse),
+                fields: fields.into(),
+            })
+        };
+        Self { keys, writers: entries.into_iter().filter_map(writer).collect(), created: Time::parse(created) }
+    }
+
+    /// The second of the last write that left a trace on the data. One that only removes a key leaves none.
+    pub fn written_at(&self) -> Option<Time> {
+        self.writers.iter().filter_map(|writer| writer.at).max()
+    }
+
+    /// Whether the data is known not to be what the source was created with.
+    pub fn is_rewritten(&self) -> bool {
+        self.writers.len() > 1
+            || self.written_at().zip(self.created).is_some_and(|(written, created)| written > created)
+    }
+
+    /// What differs from an earlier version. `None` if either has too many keys to tell.
+    pub fn diff(&self, old: &Content) -> Option<KeyDiff> {
+        let old: BTreeSet<&ShortEntry> = old.entries()?.iter().collect();
+        let kept: BTreeSet<u32> = self.keys.iter().map(|((id, _), _)| *id).collect();
+        let mut written: Vec<&str> =
+            self.keys.iter().filter(|(entry, _)| !old.contains(entry)).map(|(_, name)| name.as_str()).collect();
+        written.sort_unstable();
+
+        let field = written.first().map(|key| format!("\"f:{key}\""));
+        let owners = self.writers.iter().filter(|it| field.as_ref().is_some_and(|field| it.fields.contains(field)));
+        Some(KeyDiff {
+            unnamed: written.len().saturating_sub(MAX_NAMED_KEYS),
+            named: written.into_iter().take(MAX_NAMED_KEYS).map(Into::into).collect(),
+            removed: old.iter().filter(|(id, _)| !kept.contains(id)).count(),
+            writer: owners.max_by_key(|writer| writer.at).map(|writer| writer.name.as_str().into()),
+        })
+    }
+}
+
+/// The keys that a change added, changed or removed.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct KeyDiff {
+    pub named: Vec<Box<str>>,
+    unnamed: usize,
+    removed: usize,
+    /// The field manager that wrote them.
+    pub writer: Option<Box<str>>,
+}
+
+impl KeyDiff {
+    /// This change together with a later one.
+    pub fn then(&self, later: &Self) -> Self {
+        let named: BTreeSet<&Box<str>> = self.named.iter().chain(&later.named).collect();
+        Self {
+            unnamed: self.unnamed.max(later.unnamed).max(named.len().saturating_sub(MAX_NAMED_KEYS)),
+            named: named.into_iter().take(MAX_NAMED_KEYS).cloned().collect(),
+            removed: self.removed + later.removed,
+            writer: later.writer.clone(),
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.named.is_empty() && self.removed == 0
+    }
+}
+
+/// `keys a, b; 2 removed; written by "kubectl-edit"`
+impl fmt::Display for KeyDiff {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut parts = Vec::new();
+        match (&self.named[..], self.unnamed) {
+            ([], _) => {}
+            ([key], 0) => parts.push(format!("key {key}")),
+            (keys, 0) => parts.push(format!("keys {}", keys.join(", "))),
+            (keys, more) => parts.push(format!("keys {} and {more} more", keys.join(", "))),
+        }
+        match self.removed {
+            0 => {}
+            1 => parts.push("1 key removed".into()),
+            count => parts.push(format!("{count} keys removed")),
+        }
+        parts.extend(self.writer.as_ref().map(|writer| format!("written by {writer:?}")));
+        f.write_str(&parts.join("; "))
+    }
+}
