@@ -27,7 +27,7 @@ rules:
   - apiGroups: [batch]
     resources: [jobs]
     verbs: [get, list, watch, create, delete]
-  # The `restart` strategy finds a workload's pods, checks who owns them, and evicts them.
+  # A reload is judged by its pods. They are evicted under `restart`, or to free a stuck StatefulSet.
   - apiGroups: [""]
     resources: [pods]
     verbs: [list]

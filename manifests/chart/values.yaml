@@ -79,9 +79,16 @@ reloader:
 
   # Log and count what would happen, with rights that only read.
   dryRun: false
-  # Reloads in flight at once, which also lets a bad change halt at its first victim. Default 0, no limit.
+  # One workload takes each change first. The others follow once it has completed, and never if it fails.
+  canary: false
+  # How long new pods must run without a crash before a reload has completed. Default 1m.
+  soak: ""
+  # namespace (default), or cluster: equal sources in different namespaces are then one change, for canaries, waves
+  # and halts. Tenants can then delay each other, and learn that their data is equal.
+  changeScope: ""
+  # Rollouts in flight at once, which also halts a change that breaks a workload. Default 0, no limit.
   maxConcurrentRollouts: null
-  # Default 10m.
+  # When a rollout that has not finished counts as failed. Default 10m.
   rolloutTimeout: ""
   # What a workload gets that lacks the annotation.
   defaultWindow: "" # such as "Mon-Fri 22:00-04:00 Europe/Berlin"
@@ -91,7 +98,8 @@ reloader:
 
   # Other names for the annotations, such as {auto: example.com/auto}. The keys are auto, configmap_auto,
   # secret_auto, configmap, secret, search, match, ignore, configmap_exclude, secret_exclude, secretproviderclass,
-  # secretproviderclass_auto, secretproviderclass_exclude, rolloutStrategy, pausePeriod, pauseTime, window, hold, keys.
+  # secretproviderclass_auto, secretproviderclass_exclude, rolloutStrategy, pausePeriod, pauseTime, window, hold, keys,
+  # canary, soak, wave.
   custom_annotations: {}
 
   # ---- The process
@@ -181,7 +189,8 @@ reloader:
   rbac:
     enabled: true
     labels: {}
-    # false withholds all rights on pods. A workload that asks for the `restart` strategy is then stamped instead.
+    # false withholds all rights on pods. A workload that asks for the `restart` strategy is then stamped instead, a
+    # reload is judged by its workload's status alone, and a StatefulSet's stuck pod is left for you to delete.
     evictPods: true
     # Lets every authenticated user read the controller's rule settings and heartbeat, which the commands use.
     shareStatus: true

@@ -7,7 +7,7 @@ use std::time::Duration;
 use clap::{Arg, ArgAction, ArgMatches, Args, Command, FromArgMatches};
 
 use super::values::{Address, LogFormat, LogLevel, Tristate, annotation_name, boolean, object_name};
-use crate::model::settings::{Keys, OnRevert, StampForm, Strategy};
+use crate::model::settings::{ChangeScope, Keys, OnRevert, StampForm, Strategy};
 use crate::model::window::Schedule;
 use crate::model::{Annotation, AnnotationNames, duration};
 
@@ -63,10 +63,19 @@ pub(super) struct ReloadFlags {
 #[derive(Args, Clone)]
 #[command(next_help_heading = "Safety")]
 pub(super) struct SafetyFlags {
+    /// Give each change to one workload first, and to the others once that has completed
+    #[arg(long, switch = false)]
+    pub canary: bool,
+    /// How long new pods must run without a crash before a reload has completed
+    #[arg(long, value_name = "DURATION", default_value = "1m", value_parser = duration::parse)]
+    pub soak: Duration,
+    /// Where sources of one name and data are one change, for canaries, waves and halts: namespace or cluster
+    #[arg(long, value_name = "SCOPE", default_value = "namespace", value_parser = ChangeScope::from_str)]
+    pub change_scope: ChangeScope,
     /// The most rollouts in flight at once; 0 for no limit. A failed one halts the others
     #[arg(long, value_name = "N", default_value_t = 0)]
     pub max_concurrent_rollouts: usize,
-    /// When a rollout under the budget counts as failed [default: 10m]
+    /// When a rollout that has not finished counts as failed [default: 10m]
     #[arg(long, value_name = "DURATION", value_parser = duration::parse)]
     pub rollout_timeout: Option<Duration>,
     /// The maintenance window of a workload that names none

@@ -128,7 +128,10 @@ impl Config {
             },
             dry_run: safety.dry_run,
             webhook: webhook_url.is_some(),
-            ..Settings::default()
+            soak: safety.soak,
+            canary: safety.canary,
+            change_scope: safety.change_scope,
+            own_namespace: None,
         };
         if settings.rollout_timeout.is_zero() {
             return Err(BadFlag::new("--rollout-timeout", Cause::ZeroTimeout));
@@ -148,8 +151,8 @@ impl Config {
                 "--enable-pprof and --pprof-addr do nothing here: there is no Go runtime to profile",
             ),
             (
-                safety.rollout_timeout.is_some() && settings.budget == 0,
-                "--rollout-timeout does nothing without --max-concurrent-rollouts",
+                safety.rollout_timeout.is_some() && settings.budget == 0 && !settings.canary,
+                "a rollout that passes --rollout-timeout is only reported: a halt needs --canary, waves or --max-concurrent-rollouts",
             ),
             (lease.enable_ha && settings.dry_run, "--enable-ha does nothing in a dry run, which takes no Lease"),
             (

@@ -87,7 +87,7 @@ impl EventLoop {
             // A probe is answered last, so that it sees this pass.
             if let Some((question, answer)) = probe {
                 if question == Question::Metrics {
-                    self.metrics.set_gauges(&self.engine.census(), role == Role::Leader, clock::now());
+                    self.metrics.set_gauges(&self.engine.census(), &self.settings, role == Role::Leader, clock::now());
                 }
                 answer.send(if ready { Vec::new() } else { self.awaited(role) }).ok();
             }

@@ -8,7 +8,6 @@ use tracing::{debug, info, warn};
 use crate::cluster::{Api, Event, Events};
 use crate::config::{AlertEvent, Config};
 use crate::engine::{Notice, Reason, Subject};
-use crate::model::digest::fingerprint;
 use crate::model::{Settings, SourceId, Time};
 use crate::observe::{Alert, Alerts, Metrics, News};
 
@@ -119,6 +118,10 @@ fn annotations(notice: &Notice) -> Vec<(&'static str, String)> {
     if !sources.is_empty() {
         annotations.push(("reloader/sources", sources.join(",")));
     }
+    if let Some((wait, until)) = notice.details.wait {
+        annotations.push(("reloader/wait", wait.label().into()));
+        annotations.extend(until.map(|until| ("reloader/until", until.to_string())));
+    }
     annotations
 }
 
@@ -137,16 +140,22 @@ fn log(object: &Object, notice: &Notice) {
 }
 
 fn alert(alerts: &mut Alerts, object: &Object, notice: &Notice, at: Time) {
-    let reload =
-        Alert { kind: object.kind, namespace: object.namespace, name: object.name, sources: &notice.sources, at };
-    let message = Some(notice.message.as_str());
-    match notice.reason {
-        Reason::Reloaded => alerts.send(&News { reload, event: AlertEvent::Reloaded, detail: None }),
-        Reason::RolloutFailed => alerts.send(&News { reload, event: AlertEvent::Failed, detail: message }),
-        Reason::Halted => {
-            let change = fingerprint([object.namespace.as_bytes(), notice.message.as_bytes()]);
-            alerts.send_halt(&News { reload, event: AlertEvent::Halted, detail: message }, change);
-        }
-        _ => {}
+    let event = match notice.reason {
+        Reason::Reloaded => AlertEvent::Reloaded,
+        Reason::Completed => AlertEvent::Completed,
+        Reason::RolloutFailed => AlertEvent::Failed,
+        Reason::Halted => AlertEvent::Halted,
+        Reason::Recovered => AlertEvent::Recovered,
+        _ => return,
+    };
+    let detail = match event {
+        AlertEvent::Failed | AlertEvent::Halted => Some(notice.message.as_str()),
+        _ => notice.details.written.as_deref(),
+    };
+    let Object { kind, namespace, name, .. } = object;
+    let news = News { reload: Alert { kind, namespace, name, sources: &notice.sources, at }, event, detail };
+    match (event, notice.details.change) {
+        (AlertEvent::Halted, Some(change)) => alerts.send_halt(&news, change),
+        _ => alerts.send(&news),
     }
 }

@@ -1,5 +1,7 @@
 //! Prometheus metrics. Stakater's names and labels are kept wherever they have a meaning here.
 
+use std::collections::BTreeSet;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use http::{Method, StatusCode};
@@ -12,6 +14,8 @@ use crate::model::{Settings, Time};
 
 const SECONDS: [f64; 10] = [0.001, 0.005, 0.01, 0.05, 0.1, 0.5, 1.0, 5.0, 10.0, 30.0];
 const NONE: &[&str] = &[];
+/// The most workloads that `reloader_workload_state` names.
+const MAX_NAMED_WORKLOADS: usize = 1000;
 /// The unit of the times in `/proc`, on every architecture that Kubernetes runs on.
 const TICKS_PER_SECOND: f64 = 100.0;
 
@@ -20,13 +24,15 @@ macro_rules! metrics {
         pub(crate) struct Metrics {
             pub registry: Registry,
             by_namespace: bool,
+            /// The namespaces that have series, and were gone at the last scrape.
+            departed: Mutex<BTreeSet<String>>,
             $($field: $kind,)*
         }
 
         impl Metrics {
             fn register(by_namespace: bool) -> prometheus::Result<Self> {
                 let registry = Registry::new();
-                Ok(Self { $($field: family(&registry, $name, $help, &[$($label),*])?,)* registry, by_namespace })
+                Ok(Self { $($field: family(&registry, $name, $help, &[$($label),*])?,)* registry, by_namespace, departed: Mutex::default() })
             }
         }
     };
@@ -36,11 +42,12 @@ metrics! {
     reloads: CounterVec "reloader_reload_executed_total" ["success"] "Reloads, and failed tries at one",
     reloads_by_namespace: CounterVec "reloader_reload_executed_total_by_namespace" ["success", "namespace"] "Reloads, by namespace",
     dry_runs: CounterVec "reloader_dry_run_reloads_total" [] "Reloads that a dry run would have made",
-    rollouts_failed: CounterVec "reloader_rollouts_failed_total" [] "Rollouts under the budget that broke a healthy workload",
+    rollouts_failed: CounterVec "reloader_rollouts_failed_total" [] "Reloads whose pods crashed, or did not come up in time",
     reverts: CounterVec "reloader_reverts_total" [] "Stamps that someone removed while stale pods were left",
-    pending: GaugeVec "reloader_pending_workloads" ["reason"] "Workloads that are owed a reload, by what they wait for",
-    oldest: GaugeVec "reloader_oldest_pending_seconds" [] "Age of the oldest owed reload",
-    rollouts: GaugeVec "reloader_rollouts_in_flight" [] "Slots of the rollout budget that are taken",
+    pending: GaugeVec "reloader_pending_workloads" ["reason"] "Workloads with a pending reload, by what they wait for",
+    states: GaugeVec "reloader_workload_state" ["namespace", "kind", "name", "state"] "1 while a workload is failed, halted, stalled or throttled",
+    oldest: GaugeVec "reloader_oldest_pending_seconds" [] "Age of the oldest pending reload",
+    rollouts: GaugeVec "reloader_rollouts_in_flight" [] "Rollouts that count against the budget",
     watches: GaugeVec "reloader_watch_healthy" ["resource", "scope"] "Whether a list and watch works",
     leader: GaugeVec "reloader_leader" [] "Whether this replica acts",
     stored: GaugeVec "reloader_state_stored" [] "Whether the ledger is being written",
@@ -55,7 +62,7 @@ metrics! {
     received: CounterVec "reloader_events_received_total" ["event_type", "resource_type"] "Watch events",
     processed: CounterVec "reloader_events_processed_total" ["event_type", "resource_type", "result"] "Watch events, by whether they could be read",
     scanned: CounterVec "reloader_workloads_scanned_total" ["kind"] "Workloads that a change was held against",
-    matched: CounterVec "reloader_workloads_matched_total" ["kind"] "Workloads that a change made owed",
+    matched: CounterVec "reloader_workloads_matched_total" ["kind"] "Workloads that a change made due for a reload",
     queue_depth: GaugeVec "reloader_workqueue_depth" [] "Calls that wait for room",
     queue_adds: CounterVec "reloader_workqueue_adds_total" [] "Calls that have passed through the queue",
     queue_seconds: HistogramVec "reloader_workqueue_latency_seconds" [] "Time that calls waited for room",
@@ -169,7 +176,9 @@ impl Metrics {
     }
 
     /// Sets the gauges, which are worked out only for a scrape.
-    pub fn set_gauges(&self, census: &Census, leading: bool, now: Time) {
+    pub fn set_gauges(&self, census: &Census, settings: &Settings, leading: bool, now: Time) {
+        self.set_states(census, settings);
+        self.drop_departed(&census.namespaces);
         for reason in Wait::ALL {
             self.pending
                 .with_label_values(&[reason.label()])
@@ -186,6 +195,32 @@ impl Metrics {
         ] {
             gauge.with_label_values(NONE).set(value);
         }
+    }
+
+    fn set_states(&self, census: &Census, settings: &Settings) {
+        // One failure can halt thousands, and it is the failure that must be named.
+        let mut states: Vec<_> = census.states.iter().collect();
+        states.sort_by_key(|(_, state)| *state != "failed");
+        self.states.reset();
+        for (key, state) in states.into_iter().take(MAX_NAMED_WORKLOADS) {
+            self.states.with_label_values(&[&*key.namespace, &settings.kind(key.kind).name, &key.name, state]).set(1.0);
+        }
+    }
+
+    /// Drops the series of namespaces that are gone, once a scrape has had their last value.
+    fn drop_departed(&self, known: &BTreeSet<Arc<str>>) {
+        let families = self.reloads_by_namespace.collect();
+        let labels = families.iter().flat_map(|family| family.get_metric()).flat_map(|series| series.get_label());
+        let namespaces = labels.filter(|label| label.name() == "namespace").map(|label| label.value());
+        let gone: BTreeSet<String> = namespaces.filter(|name| !known.contains(*name)).map(Into::into).collect();
+
+        let mut departed = self.departed.lock().unwrap_or_else(PoisonError::into_inner);
+        for namespace in gone.intersection(&departed) {
+            for success in ["true", "false"] {
+                self.reloads_by_namespace.remove_label_values(&[success, namespace]).ok();
+            }
+        }
+        *departed = gone;
     }
 
     pub fn render(&self) -> String {
@@ -205,5 +240,39 @@ impl Metrics {
         let cpu = self.cpu.with_label_values(NONE);
         cpu.inc_by((ticks / TICKS_PER_SECOND - cpu.get()).max(0.0));
         Some(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::{KindId, WorkloadKey};
+
+    fn scrape(metrics: &Metrics, census: &Census, family: &str) -> Vec<String> {
+        metrics.set_gauges(census, &Settings::default(), true, Time(0));
+        metrics.render().lines().filter(|line| line.starts_with(family)).map(Into::into).collect()
+    }
+
+    #[test]
+    fn a_thousand_workloads_are_named_failures_first_and_only_while_in_trouble() {
+        let key = |n: usize| WorkloadKey { namespace: "shop".into(), kind: KindId(0), name: format!("w{n}").into() };
+        let states = (0..=1500).map(|n| (key(n), if n == 1500 { "failed" } else { "halted" })).collect();
+        let metrics = Metrics::new(false).unwrap();
+        let lines = scrape(&metrics, &Census { states, ..Census::default() }, "reloader_workload_state");
+        let failed = r#"reloader_workload_state{kind="Deployment",name="w1500",namespace="shop",state="failed"} 1"#;
+        assert!(lines.len() == 1000 && lines.iter().any(|line| line == failed));
+        assert_eq!(scrape(&metrics, &Census::default(), "reloader_workload_state"), [""; 0]);
+    }
+
+    #[test]
+    fn the_series_of_a_namespace_that_is_gone_are_scraped_once_more_and_then_dropped() {
+        let metrics = Metrics::new(true).unwrap();
+        for namespace in ["shop", "pr-1"] {
+            metrics.notice(Reason::Reloaded, namespace);
+            metrics.notice(Reason::ReloadFail, namespace);
+        }
+        let census = Census { namespaces: ["shop".into()].into(), ..Census::default() };
+        let counts = [(); 3].map(|()| scrape(&metrics, &census, "reloader_reload_executed_total_by_namespace").len());
+        assert_eq!(counts, [4, 2, 2]);
     }
 }

@@ -146,3 +146,27 @@ tests:
       - expr: *firing
         eval_time: 40m
         exp_samples: [{labels: '{alertname="ReloaderReloadForgotten"}', value: 1}]
+
+  - name: each troubled workload is named in its own namespace, with or without honorLabels
+    interval: 1m
+    input_series:
+      - {series: 'reloader_leader{job="r"}', values: 1x200}
+      - series: 'reloader_workload_state{job="r", namespace="shop", kind="Deployment", name="web", state="failed"}'
+        values: 1x10 stale
+      - series: 'reloader_workload_state{job="r", namespace="reloader", exported_namespace="bank", kind="Deployment", name="api", state="halted"}'
+        values: 1x10 stale
+      - series: 'reloader_workload_state{job="r", namespace="shop", kind="StatefulSet", name="db", state="stalled"}'
+        values: 1x60
+      - series: 'reloader_workload_state{job="r", namespace="shop", kind="DaemonSet", name="agent", state="throttled"}'
+        values: 1x9 stale 1x9 stale 1x9 stale 1x9
+    promql_expr_test:
+      - expr: &named count by (alertname, namespace, name) (ALERTS{alertstate="firing"})
+        eval_time: 5m
+        exp_samples:
+          - {labels: '{alertname="ReloaderWorkloadFailed", namespace="shop", name="web"}', value: 1}
+          - {labels: '{alertname="ReloaderWorkloadHalted", namespace="bank", name="api"}', value: 1}
+      - expr: *named
+        eval_time: 35m
+        exp_samples:
+          - {labels: '{alertname="ReloaderWorkloadStalled", namespace="shop", name="db"}', value: 1}
+          - {labels: '{alertname="ReloaderWorkloadThrottled", namespace="shop", name="agent"}', value: 1}

@@ -40,6 +40,7 @@ const VALUES: &[(&str, &[&str])] = &[
     ("debounce: 1.5s, flapThreshold: 1000000", &["--debounce=1.5s", "--flap-threshold=1000000"]),
     ("onRevert: restart", &["--on-revert=restart"]),
     ("alertOn: [failed, halted]", &["--alert-on=failed,halted"]),
+    ("canary: true, soak: 0, changeScope: cluster", &["--canary=true", "--soak=0", "--change-scope=cluster"]),
     ("dryRun: true", &["--dry-run=true"]),
     ("maxConcurrentRollouts: 3, rolloutTimeout: 1h30m", &["--max-concurrent-rollouts=3", "--rollout-timeout=1h30m"]),
     (
@@ -67,7 +68,7 @@ const VALUES: &[(&str, &[&str])] = &[
         "custom_annotations: {auto: x/a, configmap_auto: x/b, secret_auto: x/c, configmap: x/d, secret: x/e,
            search: x/f, match: x/g, ignore: x/h, configmap_exclude: x/i, secret_exclude: x/j, secretproviderclass: x/k,
            secretproviderclass_auto: x/l, secretproviderclass_exclude: x/m, rolloutStrategy: x/n, pausePeriod: x/o,
-           pauseTime: x/p, window: x/q, hold: x/r, keys: x/s}",
+           pauseTime: x/p, window: x/q, hold: x/r, keys: x/s, canary: x/t, soak: x/u, wave: x/v}",
         &[
             "--auto-annotation=x/a",
             "--configmap-auto-annotation=x/b",
@@ -88,6 +89,9 @@ const VALUES: &[(&str, &[&str])] = &[
             "--window-annotation=x/q",
             "--hold-annotation=x/r",
             "--keys-annotation=x/s",
+            "--canary-annotation=x/t",
+            "--soak-annotation=x/u",
+            "--wave-annotation=x/v",
         ],
     ),
     (

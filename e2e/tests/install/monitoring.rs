@@ -86,7 +86,9 @@ fn every_metric_and_label_value_that_they_use_is_exposed() {
     let queries = [dashboard_queries(), rules().iter().map(|rule| rule.text("/expr").into()).collect()].concat();
     let words = queries.iter().flat_map(|query| query.split(|c: char| !c.is_ascii_alphanumeric() && c != '_'));
     let is_metric = |word: &&str| ["reloader_", "rest_client_", "process_"].iter().any(|start| word.starts_with(start));
-    let metrics: BTreeSet<_> = words.filter(is_metric).collect();
+    let mut metrics: BTreeSet<_> = words.filter(is_metric).collect();
+    // It exists only while a workload is in trouble, as the controller's own tests show.
+    assert!(metrics.remove("reloader_workload_state"));
     assert!(metrics.contains("reloader_leader"));
 
     let (_turn, s) = (alone(), Sandbox::new());
@@ -96,7 +98,7 @@ fn every_metric_and_label_value_that_they_use_is_exposed() {
     assert!(missing.is_empty(), "the controller does not expose {missing:?}");
     for (metric, label, values) in [
         ("reloader_reload_executed_total", "success", "true false"),
-        ("reloader_pending_workloads", "reason", "debounce hold window pause halted throttled"),
+        ("reloader_pending_workloads", "reason", "debounce hold window pause canary wave halted throttled"),
         ("reloader_watch_healthy", "resource", "secrets"),
     ] {
         for value in values.split(' ') {

@@ -61,6 +61,7 @@ fn each_value_adds_and_removes_its_own_rights() {
                 "* get replicasets.apps",
             ],
         ),
+        ("canary: true, changeScope: cluster, alertOn: [failed]", &[], &[]),
         ("namespaceSelector: a=b", &["* list,watch namespaces"], &[]),
         ("isArgoRollouts: true", &["* get,list,watch,patch rollouts.argoproj.io"], &[]),
         (

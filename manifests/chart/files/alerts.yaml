@@ -64,7 +64,7 @@ groups:
           severity: critical
         annotations:
           summary: A change broke one workload, and is kept from {{ $value }} more.
-          description: Any of their pods that restarts will read it. Mend the ConfigMap or Secret, which lifts the halt.
+          description: Any of their pods that restarts will read it. Fix the ConfigMap or Secret, which lifts the halt.
 
       - alert: ReloaderSourceFlapping
         expr: max by (job, namespace) (max_over_time(reloader_pending_workloads{reason="throttled"}[5m])) > 0
@@ -75,17 +75,17 @@ groups:
           summary: A ConfigMap or Secret keeps changing.
           description: Two writers may be fighting over it. See `kubectl get events -A --field-selector reason=ReloadThrottled`.
 
-      # Holds, windows and pauses are meant to wait, and halts and flapping have alerts of their own.
+      # Holds, windows, pauses, canaries and waves are meant to wait, and halts and flapping have alerts of their own.
       - alert: ReloaderReloadStuck
         expr: >-
           max by (job, namespace) (reloader_oldest_pending_seconds) > 1800
           and on (job, namespace)
-          max by (job, namespace) (reloader_pending_workloads{reason!~"debounce|hold|window|pause|halted|throttled"}) > 0
+          max by (job, namespace) (reloader_pending_workloads{reason!~"debounce|hold|window|pause|canary|wave|halted|throttled"}) > 0
         for: 30m
         labels:
           severity: warning
         annotations:
-          summary: A reload has been owed for over an hour.
+          summary: A reload has been pending for over an hour.
           description: "`reloader status -A` says what it waits for."
 
       # Every window opens at least once a week.
@@ -95,5 +95,53 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: A reload has been owed for over a week.
+          summary: A reload has been pending for over a week.
           description: A hold may have been forgotten. `reloader status -A` says what it waits for.
+
+  # Here `namespace` is the workload's, so that an alert can be routed to its team. A scrape without honorLabels
+  # renames that label to `exported_namespace`, and these rules put it back.
+  - name: reloader-workloads
+    rules:
+      - alert: ReloaderWorkloadFailed
+        expr: >-
+          max by (job, namespace, kind, name) (label_replace(
+          reloader_workload_state{state="failed"}, "namespace", "$1", "exported_namespace", "(.+)"))
+        for: 1m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.kind }} {{ $labels.namespace }}/{{ $labels.name }} failed after a reload."
+          description: Its new config may be bad. See `kubectl events -n {{ $labels.namespace }} --for {{ $labels.kind }}/{{ $labels.name }}`.
+
+      - alert: ReloaderWorkloadHalted
+        expr: >-
+          max by (job, namespace, kind, name) (label_replace(
+          reloader_workload_state{state="halted"}, "namespace", "$1", "exported_namespace", "(.+)"))
+        for: 1m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.kind }} {{ $labels.namespace }}/{{ $labels.name }} is kept from a change that broke another workload."
+          description: Any of its pods that restarts will read that change. See `kubectl events -n {{ $labels.namespace }} --for {{ $labels.kind }}/{{ $labels.name }}`.
+
+      - alert: ReloaderWorkloadStalled
+        expr: >-
+          max by (job, namespace, kind, name) (label_replace(
+          reloader_workload_state{state="stalled"}, "namespace", "$1", "exported_namespace", "(.+)"))
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.kind }} {{ $labels.namespace }}/{{ $labels.name }} has a reload that makes no progress."
+          description: Some of its pods run with old config. See `kubectl events -n {{ $labels.namespace }} --for {{ $labels.kind }}/{{ $labels.name }}`.
+
+      - alert: ReloaderWorkloadThrottled
+        expr: >-
+          max by (job, namespace, kind, name) (label_replace(
+          max_over_time(reloader_workload_state{state="throttled"}[5m]), "namespace", "$1", "exported_namespace", "(.+)"))
+        for: 30m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.kind }} {{ $labels.namespace }}/{{ $labels.name }} is reloaded so often that it is being slowed."
+          description: A source of it keeps changing. See `kubectl events -n {{ $labels.namespace }} --for {{ $labels.kind }}/{{ $labels.name }}`.

@@ -3,6 +3,7 @@
 # On when the value is true.
 switches:
   autoReloadAll: --auto-reload-all
+  canary: --canary
   dryRun: --dry-run
   enableCSIIntegration: --enable-csi-integration
   enableHA: --enable-ha
@@ -17,6 +18,7 @@ switches:
 # Passed on unless empty. 0 is not empty.
 settings:
   alertOn: --alert-on
+  changeScope: --change-scope
   debounce: --debounce
   defaultKeys: --default-keys
   defaultPausePeriod: --default-pause-period
@@ -28,6 +30,7 @@ settings:
   onRevert: --on-revert
   resourceLabelSelector: --resource-label-selector
   rolloutTimeout: --rollout-timeout
+  soak: --soak
 
 leaderElection:
   id: --leader-election-id
@@ -44,6 +47,7 @@ notifications:
 
 custom_annotations:
   auto: --auto-annotation
+  canary: --canary-annotation
   configmap: --configmap-annotation
   configmap_auto: --configmap-auto-annotation
   configmap_exclude: --configmap-exclude-annotation
@@ -61,4 +65,6 @@ custom_annotations:
   secretproviderclass: --secretproviderclass-annotation
   secretproviderclass_auto: --secretproviderclass-auto-annotation
   secretproviderclass_exclude: --secretproviderclass-exclude-annotation
+  soak: --soak-annotation
+  wave: --wave-annotation
   window: --window-annotation

@@ -11,12 +11,12 @@
     enablePProf, namespaces, ignoreNamespaces, namespaceSelector, resourceLabelSelector, ignoredWorkloadTypes,
     debounce, rolloutTimeout, defaultPausePeriod, flapThreshold, maxConcurrentRollouts, webhookUrl, defaultWindow,
     pprofAddr, reloadStrategy, onRevert, defaultKeys, defaultRolloutStrategy, logLevel, logFormat, metricsPort,
-    extraArgs, workloadKinds, matchLabels, alertOn,
+    extraArgs, workloadKinds, matchLabels, alertOn, canary, soak, changeScope,
     legacy: {rbac},
     custom_annotations: {
       auto, configmap, configmap_auto, configmap_exclude, hold, ignore, keys, match, pausePeriod, pauseTime,
       rolloutStrategy, search, secret, secret_auto, secret_exclude, secretproviderclass, secretproviderclass_auto,
-      secretproviderclass_exclude, window,
+      secretproviderclass_exclude, window, canary, soak, wave,
     },
     leaderElection: {id, namespace, leaseDuration, renewDeadline, retryPeriod},
     deployment: {

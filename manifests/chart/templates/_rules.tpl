@@ -57,7 +57,7 @@
 {{- end }}
 {{- if $jobVerbs }}{{ include "reloader.rule" (list "batch" (list "jobs") $jobVerbs) }}{{ end }}
 
-{{- /* The `restart` strategy finds a workload's pods, checks who owns them, and evicts them. */}}
+{{- /* A reload is judged by its pods. They are evicted under `restart`, or to free a stuck StatefulSet. */}}
 {{- if and $reloads $all (ne (toString ($r.rbac).evictPods) "false") }}
   {{- include "reloader.rule" (list "" (list "pods") (list "list")) }}
   {{- include "reloader.rule" (list "" (list "pods/eviction") (list "create")) }}
