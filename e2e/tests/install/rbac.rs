@@ -23,6 +23,7 @@ fn the_default_rights_are_exactly_these() {
         "* get,list,watch configmaps,secrets,cronjobs.batch",
         "* get,list,watch,patch deployments.apps,statefulsets.apps,daemonsets.apps",
         "* get,list,watch,create,delete jobs.batch",
+        "* list,watch namespaces",
         "* list pods",
         "* get replicasets.apps",
         "* create pods/eviction,events",
@@ -62,7 +63,7 @@ fn each_value_adds_and_removes_its_own_rights() {
             ],
         ),
         ("canary: true, changeScope: cluster, alertOn: [failed]", &[], &[]),
-        ("namespaceSelector: a=b", &["* list,watch namespaces"], &[]),
+        ("namespaceSelector: a=b", &[], &[]),
         ("isArgoRollouts: true", &["* get,list,watch,patch rollouts.argoproj.io"], &[]),
         (
             "isOpenshift: true",
@@ -114,7 +115,7 @@ fn each_value_adds_and_removes_its_own_rights() {
 #[test]
 fn named_namespaces_get_roles_and_nothing_is_cluster_wide() {
     let values = "enableHA: true, isArgoRollouts: true";
-    let everywhere = chart_with(values).rights();
+    let everywhere = &(&chart_with(values).rights() - &rights(&["* list namespaces"])) | &rights(&["* get namespaces"]);
     let expected = everywhere.iter().flat_map(|right| ["a", "b", "home"].map(|name| right.replace('*', name)));
     let scoped = chart_with(&format!("{values}, watchGlobally: false, namespaces: [a, b], namespaceSelector: c"));
     assert_eq!(scoped.rights(), expected.collect());

@@ -47,14 +47,20 @@ notifications:
 
 custom_annotations:
   auto: --auto-annotation
+  autoReloadAll: --auto-reload-all-annotation
   canary: --canary-annotation
   configmap: --configmap-annotation
   configmap_auto: --configmap-auto-annotation
   configmap_exclude: --configmap-exclude-annotation
   hold: --hold-annotation
+  holdAll: --hold-all-annotation
+  holdReason: --hold-reason-annotation
   ignore: --ignore-annotation
   keys: --keys-annotation
   match: --search-match-annotation
+  namespacePausePeriod: --namespace-pause-period-annotation
+  namespaceRolloutStrategy: --namespace-rollout-strategy-annotation
+  now: --now-annotation
   pausePeriod: --pause-deployment-annotation
   pauseTime: --pause-deployment-time-annotation
   rolloutStrategy: --rollout-strategy-annotation
@@ -65,6 +71,7 @@ custom_annotations:
   secretproviderclass: --secretproviderclass-annotation
   secretproviderclass_auto: --secretproviderclass-auto-annotation
   secretproviderclass_exclude: --secretproviderclass-exclude-annotation
+  skip: --skip-annotation
   soak: --soak-annotation
   wave: --wave-annotation
   window: --window-annotation

@@ -16,7 +16,8 @@
     custom_annotations: {
       auto, configmap, configmap_auto, configmap_exclude, hold, ignore, keys, match, pausePeriod, pauseTime,
       rolloutStrategy, search, secret, secret_auto, secret_exclude, secretproviderclass, secretproviderclass_auto,
-      secretproviderclass_exclude, window, canary, soak, wave,
+      secretproviderclass_exclude, window, canary, soak, wave, holdAll, holdReason, now, skip, autoReloadAll,
+      namespacePausePeriod, namespaceRolloutStrategy,
     },
     leaderElection: {id, namespace, leaseDuration, renewDeadline, retryPeriod},
     deployment: {

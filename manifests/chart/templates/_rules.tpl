@@ -29,9 +29,8 @@
   {{- $csi := list "secretproviderclasses" "secretproviderclasspodstatuses" }}
   {{- include "reloader.rule" (list "secrets-store.csi.x-k8s.io" $csi (list "list" "watch")) }}
 {{- end }}
-{{- if and $r.watchGlobally $r.namespaceSelector }}
-  {{- include "reloader.rule" (list "" (list "namespaces") (list "list" "watch")) }}
-{{- end }}
+{{- /* A Namespace carries settings and holds. A Role's rule reaches only the Namespace that the Role is in. */}}
+{{- include "reloader.rule" (list "" (list "namespaces") (list (ternary "list" "get" (not (not $r.watchGlobally))) "watch")) }}
 
 {{- /* The kinds that get a stamp, as group: plurals. */}}
 {{- $stamped := dict "apps" (list "deployments" "statefulsets" "daemonsets") }}
