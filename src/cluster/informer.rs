@@ -2,6 +2,7 @@
 
 use std::convert::Infallible;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use serde::Deserialize;
@@ -12,7 +13,7 @@ use tracing::{debug, info, warn};
 use super::api::Api;
 use super::error::ApiError;
 use super::resources::{self, Presence, describe_watch};
-use super::watch::{FAILURES_BELIEVED, POLL_INTERVAL, Step, Watch, WatchError};
+use super::watch::{FAILURES_BELIEVED, POLL_INTERVAL, Step, Target, Watch, WatchError};
 use crate::clock;
 use crate::engine::{Feed, FeedEvent, Input, Object, Trouble};
 use crate::model::{Settings, Time};
@@ -20,9 +21,6 @@ use crate::observe::Metrics;
 use crate::retry::Backoff;
 
 const CONCURRENT_LISTS: usize = 4;
-/// How often a kind that the cluster lacks is looked for, if it was asked for and if it was not.
-const EXPECTED_INTERVAL: Duration = Duration::from_secs(5);
-const DETECTED_INTERVAL: Duration = Duration::from_secs(60);
 
 /// What all informers share.
 #[derive(Clone)]
@@ -32,11 +30,14 @@ pub(crate) struct Informers {
     metrics: Arc<Metrics>,
     inputs: mpsc::Sender<Input>,
     lists: Arc<Semaphore>,
+    /// Whether the log has said that Namespaces may not be read, which is the same for each of them.
+    namespaces_refused: Arc<AtomicBool>,
 }
 
 impl Informers {
     pub fn new(api: Api, settings: Arc<Settings>, metrics: Arc<Metrics>, inputs: mpsc::Sender<Input>) -> Self {
-        Self { api, settings, metrics, inputs, lists: Arc::new(Semaphore::new(CONCURRENT_LISTS)) }
+        let lists = Arc::new(Semaphore::new(CONCURRENT_LISTS));
+        Self { api, settings, metrics, inputs, lists, namespaces_refused: Arc::default() }
     }
 
     /// Follows one resource, for ever.
@@ -48,14 +49,15 @@ impl Informers {
             feed,
             current_at: Time::default(),
             listing: None,
+            trouble: None,
             logged: None,
         };
         informer.set_healthy(false);
-        let interval = if informer.presence == Presence::Expected { EXPECTED_INTERVAL } else { DETECTED_INTERVAL };
+        let interval = informer.presence.retry_interval();
         let mut backoff = Backoff::up_to(interval);
         loop {
-            if let Some(path) = informer.discover().await {
-                informer.follow(path).await;
+            if let Some(target) = informer.discover().await {
+                informer.follow(target).await;
             }
             // A kind that has been listed before is soon back if the server was only starting.
             let was_listed = informer.current_at != Time::default();
@@ -112,18 +114,20 @@ struct Informer {
     /// The last time at which nothing had been missed.
     current_at: Time,
     listing: Option<Listing>,
+    /// Why the last list failed, if it did.
+    trouble: Option<Trouble>,
     /// The trouble that was last logged, so that each is said once.
     logged: Option<String>,
 }
 
 impl Informer {
-    /// The path of the collection, or `None` if the cluster lacks the kind.
-    async fn discover(&mut self) -> Option<String> {
+    /// What to watch, or `None` if the cluster lacks the kind.
+    async fn discover(&mut self) -> Option<Target> {
         let mut backoff = Backoff::up_to(Duration::from_secs(10));
         for failures in 1..=u32::MAX {
             let turn = self.shared.list_turn().await;
-            let error = match resources::path(&self.shared.api, &self.feed, &self.shared.settings).await {
-                Ok(path) => return Some(path),
+            let error = match resources::target(&self.shared.api, &self.feed, &self.shared.settings).await {
+                Ok(target) => return Some(target),
                 Err(error) => error,
             };
             drop(turn);
@@ -136,11 +140,10 @@ impl Informer {
     }
 
     /// Returns if the cluster turns out to lack the kind.
-    async fn follow(&mut self, path: String) {
+    async fn follow(&mut self, target: Target) {
         let shared = self.shared.clone();
         let feed = self.feed.clone();
-        let query = resources::query(&feed, &shared.settings);
-        let mut watch = Watch::new(shared.api.clone(), path, query, move |json| shared.read(&feed, json));
+        let mut watch = Watch::new(shared.api.clone(), target, move |json| shared.read(&feed, json));
         loop {
             match watch.next_step().await {
                 Ok(step) => self.pass_on(step).await,
@@ -151,7 +154,7 @@ impl Informer {
                 }
                 Err(WatchError::Watch(error)) => self.watch_failed(&error, watch.keeps_failing()),
                 Err(WatchError::Polling(error)) => self.log_once(format!(
-                    "Cannot watch {}, so they are listed every {} s; the right to watch them would make reloads of new workloads prompt: {error}",
+                    "Cannot watch {}, so changes are looked for every {} s, and noticed that much later: {error}",
                     self.name,
                     POLL_INTERVAL.as_secs()
                 )),
@@ -170,6 +173,7 @@ impl Informer {
             Step::Listed(object) => object.map(FeedEvent::Listed),
             Step::ListEnded => {
                 debug!("Listed the {}", self.name);
+                self.trouble = None;
                 self.current_at = self.listing.take().map_or(self.current_at, |listing| listing.began);
                 self.set_healthy(true);
                 Some(FeedEvent::ListEnded)
@@ -203,19 +207,25 @@ impl Informer {
 
     async fn list_failed(&mut self, error: &ApiError, keeps_failing: bool) -> Trouble {
         self.listing = None;
+        // One 403 from a server that is starting must not make us overlook a hold on a Namespace.
+        let believed = keeps_failing || self.trouble == Some(Trouble::Absent);
         let trouble = match (self.presence, error.code()) {
             (Presence::Expected, Some(404)) | (Presence::Detected, Some(403 | 404)) => Trouble::Absent,
+            (Presence::IfPermitted, Some(403)) if believed => Trouble::Absent,
             _ if keeps_failing => Trouble::Lasting,
             _ => Trouble::Passing,
         };
+        self.trouble = Some(trouble);
         self.send(FeedEvent::Failed(trouble)).await;
         self.set_healthy(trouble == Trouble::Absent);
-        if trouble != Trouble::Absent {
+        let lacks_optional_right = self.presence == Presence::IfPermitted && error.code() == Some(403);
+        if trouble != Trouble::Absent && !lacks_optional_right {
             self.shared.metrics.error("watch");
         }
 
         let name = &self.name;
         match trouble {
+            Trouble::Absent if lacks_optional_right => self.log_namespaces_refused(error),
             Trouble::Absent if error.is_not_found() && self.presence == Presence::Detected => {}
             Trouble::Absent if error.is_not_found() => {
                 self.log_once(format!("The cluster has no CRD for {name}; it is picked up when it appears"));
@@ -224,6 +234,16 @@ impl Informer {
             Trouble::Passing => debug!("Cannot list {name}: {error}"),
         }
         trouble
+    }
+
+    fn log_namespaces_refused(&self, error: &ApiError) {
+        if self.shared.namespaces_refused.swap(true, Ordering::Relaxed) {
+            return debug!("Cannot read {}: {error}", self.name);
+        }
+        let verbs = if self.feed.namespace.is_some() { "get and watch" } else { "list and watch" };
+        warn!(
+            "Annotations on a Namespace, holds among them, are ignored without the rights to {verbs} namespaces: {error}"
+        );
     }
 
     fn watch_failed(&mut self, error: &ApiError, keeps_failing: bool) {

@@ -28,4 +28,4 @@ pub(crate) use lease::Election;
 pub use list::{List, Query};
 pub(crate) use resources::{LEDGER_TYPE, describe_watch};
 #[cfg(feature = "notifications")]
-pub(crate) use watch::{Step, Watch};
+pub(crate) use watch::{Step, Target, Watch};

@@ -1,10 +1,13 @@
 //! Where each resource that the engine follows is found, what is asked for, and what is kept of it.
 
+use std::time::Duration;
+
 use serde_json::Value;
 
 use super::api::Api;
 use super::error::ApiError;
 use super::list::Query;
+use super::watch::Target;
 use crate::engine::{Feed, Object, Resource};
 use crate::model::csi::Mount;
 use crate::model::namespace::NamespaceSettings;
@@ -14,8 +17,15 @@ use crate::model::{Family, Settings, Source, SourceKind, Unreadable, Workload};
 /// The `type` of the ledger's Secrets, which every watch leaves out.
 pub(crate) const LEDGER_TYPE: &str = "reloader/ledger";
 
-/// The path of the collection. For a kind that may be absent this asks discovery.
-pub(super) async fn path(api: &Api, feed: &Feed, settings: &Settings) -> Result<String, ApiError> {
+/// What to watch. For a kind that may be absent this asks discovery.
+pub(super) async fn target(api: &Api, feed: &Feed, settings: &Settings) -> Result<Target, ApiError> {
+    Ok(match (feed.resource, &feed.namespace) {
+        (Resource::NamespaceSettings, Some(name)) => Target::Namespace(name.clone()),
+        _ => Target::Collection { path: path(api, feed, settings).await?, query: query(feed, settings) },
+    })
+}
+
+async fn path(api: &Api, feed: &Feed, settings: &Settings) -> Result<String, ApiError> {
     let namespace = feed.namespace.as_deref();
     let api_version = match feed.resource {
         Resource::Workload(kind) => return api.collection(settings.kind(kind), namespace).await,
@@ -30,11 +40,13 @@ pub(super) async fn path(api: &Api, feed: &Feed, settings: &Settings) -> Result<
 pub(super) fn metric_name(api: &Api, resource: Resource, settings: &Settings) -> Option<String> {
     match resource {
         Resource::Workload(kind) if settings.kind(kind).family == Family::Custom => api.discovered(settings.kind(kind)),
+        // Under --namespace-selector, Namespaces have two watches.
+        Resource::NamespaceSettings => Some("namespace_settings".into()),
         other => Some(plural(other, settings).into()),
     }
 }
 
-/// Whether every cluster serves a resource.
+/// Whether it is a fault if a resource cannot be listed.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Presence {
     Always,
@@ -42,13 +54,26 @@ pub(super) enum Presence {
     Expected,
     /// It is followed if the cluster has it and the rights are there.
     Detected,
+    /// Every cluster has it, but the right to read it is optional.
+    IfPermitted,
+}
+
+impl Presence {
+    /// How often a resource that is absent is looked for.
+    pub fn retry_interval(self) -> Duration {
+        Duration::from_secs(match self {
+            Self::Always | Self::Expected => 5,
+            Self::IfPermitted => 30,
+            Self::Detected => 60,
+        })
+    }
 }
 
 pub(super) fn presence(resource: Resource, settings: &Settings) -> Presence {
     match resource {
         Resource::Workload(kind) if settings.kind(kind).detected => Presence::Detected,
         Resource::Workload(kind) if !settings.kind(kind).family.is_built_in() => Presence::Expected,
-        Resource::NamespaceSettings => Presence::Detected,
+        Resource::NamespaceSettings => Presence::IfPermitted,
         Resource::Mounts | Resource::Source(SourceKind::SecretProviderClass) => Presence::Expected,
         _ => Presence::Always,
     }
@@ -68,32 +93,27 @@ fn plural(resource: Resource, settings: &Settings) -> &str {
 /// `secrets in namespace shop`
 pub(crate) fn describe_watch(feed: &Feed, settings: &Settings) -> String {
     match &feed.namespace {
+        Some(name) if feed.resource == Resource::NamespaceSettings => format!("Namespace {name}"),
         Some(namespace) => format!("{} in namespace {namespace}", plural(feed.resource, settings)),
         None => plural(feed.resource, settings).into(),
     }
 }
 
-pub(super) fn query(feed: &Feed, settings: &Settings) -> Query {
+fn query(feed: &Feed, settings: &Settings) -> Query {
     let scope = &settings.scope;
     let mut fields = Vec::new();
     if feed.namespace.is_none() && !matches!(feed.resource, Resource::Namespaces | Resource::NamespaceSettings) {
         fields.extend(scope.ignored_names().map(|name| format!("metadata.namespace!={name}")));
     }
     if feed.resource == Resource::Source(SourceKind::Secret) {
-        fields.push(format!("type!={}", LEDGER_TYPE));
+        fields.push(format!("type!={LEDGER_TYPE}"));
         if !scope.helm_secrets {
             fields.push(format!("type!={HELM_RELEASE}"));
         }
     }
-    let labels = match feed.resource {
-        Resource::Namespaces => scope.namespace_selector.as_ref(),
-        // Under the server's filter a change of labels looks like a creation or a deletion. Where those
-        // count, and for a class, whose data is elsewhere, every object is fetched and we filter.
-        Resource::Source(SourceKind::ConfigMap | SourceKind::Secret) if !settings.on_create && !settings.on_delete => {
-            scope.source_selector.as_ref()
-        }
-        _ => None,
-    };
+    // Sources are never filtered by label here. To a watch with a selector, a source that gains the label looks new,
+    // so data that changed in the same write would go unnoticed.
+    let labels = if feed.resource == Resource::Namespaces { scope.namespace_selector.as_ref() } else { None };
     Query {
         labels: labels.map(ToString::to_string).unwrap_or_default(),
         fields: fields.join(","),

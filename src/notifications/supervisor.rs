@@ -17,7 +17,7 @@ use super::plan::{Guards, Plan};
 use super::sources::{Source, SourceHandle};
 use super::status::{self, Health};
 use super::util::spawn;
-use crate::cluster::{ApiError, Query, Step, Watch};
+use crate::cluster::{ApiError, Query, Step, Target, Watch};
 use crate::retry::Backoff;
 
 const UPSTREAM_FINALIZER: &str = "reloader.external-secrets.io/finalizer";
@@ -42,7 +42,8 @@ impl StoredConfig {
 /// Never returns. While the watch is down, the Configs go on as they last were.
 pub async fn run(context: &Arc<Context>) {
     let read = |json: &[u8]| serde_json::from_slice::<StoredConfig>(json);
-    let mut watch = Watch::new(context.api().clone(), crd::PATH.into(), Query::default(), read);
+    let target = Target::Collection { path: crd::PATH.into(), query: Query::default() };
+    let mut watch = Watch::new(context.api().clone(), target, read);
     let mut configs = BTreeMap::new();
     let mut listed = BTreeSet::new();
     let mut last_error = String::new();

@@ -140,3 +140,68 @@ fn idle_connections_give_way_to_a_probe() {
         assert_eq!(state(&idlers[249]), Err(std::io::ErrorKind::WouldBlock), "{greeting:?}");
     }
 }
+
+/// A sandbox whose Namespace is on hold, and whose Role grants these verbs on that Namespace.
+fn held_by_its_namespace(verbs: &str) -> Sandbox {
+    let s = sandbox();
+    s.add([idle("web")]);
+    s.grant(&s.ns, &[rule("", "namespaces", verbs)]);
+    set_hold(&s, true);
+    s
+}
+
+fn set_hold(s: &Sandbox, held: bool) {
+    s.api.patch("Namespace", "", &s.ns, &json!({}).annotated(HOLD, &held.to_string()));
+}
+
+fn assert_hold_is_followed(s: &Sandbox, controller: &Controller) {
+    s.change(CONFIGMAP, "settings");
+    waits(controller, "hold", 1);
+    set_hold(s, false);
+    s.wait_rollouts("web", 1);
+}
+
+#[test]
+fn one_namespace_is_watched_with_no_cluster_wide_call() {
+    let s = held_by_its_namespace("get watch");
+    let relay = Relay::start(&s.cluster, Handshake::None);
+    let controller = s.launch(&[]).kubeconfig(&through(&s, &relay)).start();
+    relay.cut();
+    assert_hold_is_followed(&s, &controller);
+
+    let calls = s.calls();
+    assert!(calls.iter().all(|call| !call.namespace.is_empty()), "{calls:#?}");
+    let reads = calls.iter().filter(|call| call.resource == "namespaces" && call.name == s.ns && call.is_read());
+    assert_eq!(reads.count(), 1, "it polled");
+    assert_eq!(controller.log_lines(&["ignored without", "get and watch namespaces", &s.home]).len(), 1);
+}
+
+#[test]
+fn one_namespace_is_polled_where_the_path_to_watch_it_is_gone() {
+    let s = held_by_its_namespace("get watch");
+    let proxy = Proxy::start(&s, |request, forward| {
+        if request.target.starts_with("/api/v1/watch/") { Proxy::refusal(404, "no such path") } else { forward() }
+    });
+    let controller = s.launch(&[]).kubeconfig(&proxy.kubeconfig).start();
+    assert_hold_is_followed(&s, &controller);
+    assert_eq!(controller.log_lines(&["cannot watch", &s.ns]).len(), 1);
+}
+
+#[test]
+fn one_403_at_the_start_does_not_hide_a_namespaces_hold() {
+    let s = held_by_its_namespace("get watch");
+    s.run(&[]).terminate();
+    s.change(CONFIGMAP, "settings");
+    let path = format!("/api/v1/namespaces/{}", s.ns);
+    let starting = Switch::on();
+    let proxy = Proxy::start(&s, move |request, forward| {
+        if request.target == path && starting.is_on() {
+            starting.set(false);
+            return Proxy::refusal(403, "roles are not loaded yet");
+        }
+        if request.target.starts_with("/api/v1/watch/") { Proxy::refusal(404, "no such path") } else { forward() }
+    });
+    let controller = s.launch(&[]).kubeconfig(&proxy.kubeconfig).start();
+    waits(&controller, "hold", 1);
+    s.assert_rollouts(&[("web", 0)]);
+}

@@ -9,7 +9,7 @@ use kube_runtime::watcher::{self, Event};
 use tokio::time::{Instant, sleep_until};
 
 use super::error::WatchError;
-use super::layer::{Layer, WATCH_TIMEOUT};
+use super::layer::{Layer, Target, WATCH_TIMEOUT};
 use super::stub::{Meaning, Stub};
 use crate::cluster::error::ApiError;
 use crate::cluster::list::Query;
@@ -51,7 +51,7 @@ impl Driver {
     pub fn new(layer: Arc<Layer>) -> Self {
         let route = layer.api.watches.router.add(layer.clone());
         Self {
-            watcher: start_watcher(&route, &layer.query),
+            watcher: start_watcher(&route, &layer.target),
             layer,
             route,
             listed_at: Instant::now(),
@@ -114,7 +114,10 @@ impl Driver {
     fn plan_next_try(&mut self, error: WatchError) -> Option<WatchError> {
         self.failures = self.failures.saturating_add(1);
         let refusal_believed = self.polling || self.keeps_failing();
+        let is_namespace = matches!(self.layer.target, Target::Namespace(_));
         match error {
+            // The path that watches one Namespace is deprecated, so a server may lack it.
+            WatchError::Watch(cause) if is_namespace && cause.is_not_found() => Some(self.start_polling(cause)),
             // The CRD is gone, or the version is too old or too new. The watcher would go on asking for it.
             WatchError::Watch(cause) if matches!(cause.code(), Some(404 | 410 | 504)) => {
                 self.failures = 0;
@@ -122,9 +125,7 @@ impl Driver {
                 None
             }
             WatchError::Watch(cause) if matches!(cause.code(), Some(403 | 405)) && refusal_believed => {
-                self.polling = true;
-                self.list_again_after(POLL_INTERVAL);
-                Some(WatchError::Polling(cause))
+                Some(self.start_polling(cause))
             }
             error => {
                 self.back_off(error.cause());
@@ -133,8 +134,14 @@ impl Driver {
         }
     }
 
+    fn start_polling(&mut self, cause: ApiError) -> WatchError {
+        self.polling = true;
+        self.list_again_after(POLL_INTERVAL);
+        WatchError::Polling(cause)
+    }
+
     fn list_again_after(&mut self, interval: Duration) {
-        self.watcher = start_watcher(&self.route, &self.layer.query);
+        self.watcher = start_watcher(&self.route, &self.layer.target);
         self.pause = Pause::Until(self.listed_at + interval);
     }
 
@@ -146,7 +153,11 @@ impl Driver {
     }
 }
 
-fn start_watcher(route: &Route, query: &Query) -> BoxStream<'static, watcher::Result<Event<Stub>>> {
+fn start_watcher(route: &Route, target: &Target) -> BoxStream<'static, watcher::Result<Event<Stub>>> {
+    let query = match target {
+        Target::Collection { query, .. } => query,
+        Target::Namespace(_) => &Query::default(),
+    };
     let selector = |text: &String| (!text.is_empty()).then(|| text.clone());
     let config = watcher::Config {
         label_selector: selector(&query.labels),

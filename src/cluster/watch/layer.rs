@@ -11,7 +11,7 @@ use futures::future::BoxFuture;
 use futures::{StreamExt, stream};
 use http::Request;
 use http::header::ACCEPT;
-use http_body_util::{BodyExt, StreamBody};
+use http_body_util::{BodyExt, Full, StreamBody};
 use hyper::body::Frame;
 use kube::client::Body;
 use serde::Deserialize;
@@ -38,6 +38,16 @@ const BETWEEN_WATCHES: Duration = Duration::from_millis(500);
 /// Takes the JSON of each object that a stub will stand for.
 pub(super) type Reduce = Box<dyn Fn(&[u8]) + Send + Sync>;
 
+/// What is watched.
+pub(crate) enum Target {
+    Collection {
+        path: String,
+        query: Query,
+    },
+    /// One Namespace. A Role can grant that, but not a list of Namespaces, whatever its selector.
+    Namespace(Arc<str>),
+}
+
 struct State {
     page_size: PageSize,
     continuity: Continuity,
@@ -47,15 +57,14 @@ struct State {
 
 pub(super) struct Layer {
     pub api: Api,
-    path: String,
-    pub query: Query,
+    pub target: Target,
     connection: WatchConnection,
     reduce: Reduce,
     state: Mutex<State>,
 }
 
 impl Layer {
-    pub fn new(api: Api, path: String, query: Query, reduce: Reduce) -> Arc<Self> {
+    pub fn new(api: Api, target: Target, reduce: Reduce) -> Arc<Self> {
         let state = State {
             page_size: PageSize::default(),
             continuity: Continuity::Unbroken,
@@ -63,7 +72,7 @@ impl Layer {
             failure: None,
         };
         let connection = api.watches.connections.share();
-        Arc::new(Self { api, path, query, connection, reduce, state: Mutex::new(state) })
+        Arc::new(Self { api, target, connection, reduce, state: Mutex::new(state) })
     }
 
     /// The cause of the watcher's latest error, if it lay here.
@@ -80,29 +89,57 @@ impl Layer {
         Failed
     }
 
-    async fn list_page(&self, query: &str) -> Result<Answer, ApiError> {
-        let uri = format!("{}?{query}&limit={}", self.path, self.state().page_size.next_limit());
-        let request = Request::get(uri).header(ACCEPT, self.query.list_type()).body(Body::empty())?;
+    async fn list(&self, parameters: &str) -> Result<Answer, ApiError> {
+        let page = match &self.target {
+            Target::Collection { path, query } => self.list_page(path, query, parameters).await?,
+            Target::Namespace(name) => self.get_as_page(&format!("/api/v1/namespaces/{name}")).await?,
+        };
+        self.state().continuity = Continuity::Unbroken;
+        Ok(Full::new(page).map_err(|never| match never {}).boxed_unsync())
+    }
+
+    async fn list_page(&self, path: &str, query: &Query, parameters: &str) -> Result<Bytes, ApiError> {
+        let uri = format!("{path}?{parameters}&limit={}", self.state().page_size.next_limit());
+        let request = Request::get(uri).header(ACCEPT, query.list_type()).body(Body::empty())?;
         let mut frames = Frames::of_list(self.api.open(request).await?.into_body(), CALL_TIMEOUT);
         while frames.advance().await? {
             self.state().page_size.count(frames.object());
             (self.reduce)(frames.object());
         }
-        self.state().continuity = Continuity::Unbroken;
-        let page = Bytes::copy_from_slice(frames.envelope());
-        Ok(http_body_util::Full::new(page).map_err(|never| match never {}).boxed_unsync())
+        Ok(Bytes::copy_from_slice(frames.envelope()))
     }
 
-    async fn watch(self: Arc<Self>, query: &str, version: String) -> Result<Answer, ApiError> {
+    /// Reads one object as a list of one, or of none. The watcher insists on a version, which is never used.
+    async fn get_as_page(&self, path: &str) -> Result<Bytes, ApiError> {
+        let stubs = match self.api.read(path).await {
+            Ok(reply) => {
+                (self.reduce)(&reply.body);
+                "{}"
+            }
+            Err(error) if error.is_not_found() => "",
+            Err(error) => return Err(error),
+        };
+        Ok(format!(r#"{{"metadata":{{"resourceVersion":"0"}},"items":[{stubs}]}}"#).into())
+    }
+
+    async fn watch(self: Arc<Self>, parameters: &str, version: String) -> Result<Answer, ApiError> {
         let not_before = self.state().next_watch;
         sleep_until(not_before).await;
         self.state().next_watch = Instant::now() + BETWEEN_WATCHES;
-        self.check_continuity(&version).await?;
+        let request = match &self.target {
+            Target::Collection { path, query } => {
+                self.check_continuity(path, &version).await?;
+                Request::get(format!("{path}?{parameters}")).header(ACCEPT, query.watch_type())
+            }
+            // One object's version may be too old to watch from. Without one, a watch starts with the object as it is.
+            Target::Namespace(name) => {
+                Request::get(format!("/api/v1/watch/namespaces/{name}?timeoutSeconds={}", WATCH_TIMEOUT.as_secs()))
+            }
+        };
 
         // Until this watch has run for its full time, whatever ends it casts doubt.
         self.state().continuity = Continuity::Doubtful;
         let due = Instant::now() + WATCH_TIMEOUT;
-        let request = Request::get(format!("{}?{query}", self.path)).header(ACCEPT, self.query.watch_type());
         let request = request.extension(self.connection.clone()).body(Body::empty())?;
         let frames = Frames::of_watch(self.api.open(request).await?.into_body(), WATCH_PATIENCE);
 
@@ -113,14 +150,14 @@ impl Layer {
     }
 
     /// Fails with 410 Gone, which brings a new list, unless it is safe to resume from `version`.
-    async fn check_continuity(&self, version: &str) -> Result<(), ApiError> {
+    async fn check_continuity(&self, path: &str, version: &str) -> Result<(), ApiError> {
         let continuity = self.state().continuity;
         if continuity == Continuity::Unbroken {
             return Ok(());
         }
         let ask = async {
             let _turn = self.api.watches.version_checks.acquire().await;
-            current_version(&self.api, &self.path).await
+            current_version(&self.api, path).await
         };
         let answer = timeout(VERSION_CHECK_TIMEOUT, ask).await;
         match answer.unwrap_or(Err(ApiError::timeout(VERSION_CHECK_TIMEOUT))) {
@@ -144,7 +181,7 @@ impl Handler for Layer {
         Box::pin(async move {
             let answer = match version {
                 Some(version) => self.clone().watch(&query, version).await,
-                None => self.list_page(&query).await,
+                None => self.list(&query).await,
             };
             answer.map_err(|cause| self.fail(cause))
         })

@@ -14,10 +14,10 @@ use kube_runtime::watcher::Event;
 use self::driver::Driver;
 pub(super) use self::driver::{FAILURES_BELIEVED, POLL_INTERVAL};
 pub(super) use self::error::WatchError;
+pub(crate) use self::layer::Target;
 use self::layer::{Layer, Reduce};
 use self::stub::Meaning;
 use super::api::Api;
-use super::list::Query;
 
 /// What a watch reports.
 pub(crate) enum Step<T> {
@@ -44,11 +44,11 @@ pub(crate) struct Watch<T> {
 
 impl<T: Send + 'static> Watch<T> {
     /// `reduce` makes what is kept of an object from its JSON. In a list, built-in kinds lack `kind` and `apiVersion`.
-    pub fn new(api: Api, path: String, query: Query, reduce: impl Fn(&[u8]) -> T + Send + Sync + 'static) -> Self {
+    pub fn new(api: Api, target: Target, reduce: impl Fn(&[u8]) -> T + Send + Sync + 'static) -> Self {
         let objects = Arc::<Mutex<VecDeque<T>>>::default();
         let queue = objects.clone();
         let reduce: Reduce = Box::new(move |json| lock(&queue).push_back(reduce(json)));
-        Self { driver: Driver::new(Layer::new(api, path, query, reduce)), objects }
+        Self { driver: Driver::new(Layer::new(api, target, reduce)), objects }
     }
 
     /// The next step, or a failure, after which the next call waits and tries again.

@@ -11,7 +11,7 @@ use serde::Deserialize;
 use super::error::SourceError;
 use super::handle::SourceHandle;
 use super::remote::Remote;
-use crate::cluster::{Api, LEDGER_TYPE, Query, Step, Watch};
+use crate::cluster::{Api, LEDGER_TYPE, Query, Step, Target, Watch};
 use crate::model::SourceKind;
 use crate::model::digest::Digest;
 use crate::model::source::HELM_RELEASE;
@@ -136,7 +136,8 @@ impl Informer<'_> {
             // Our ledger changes with every reload, and so could cause the next. Helm's releases are large and many.
             query.fields = format!("type!={LEDGER_TYPE},type!={HELM_RELEASE}");
         }
-        let mut watch = Watch::new(api.clone(), Api::path("v1", kind.plural(), self.namespace), query, Hashed::read);
+        let path = Api::path("v1", kind.plural(), self.namespace);
+        let mut watch = Watch::new(api.clone(), Target::Collection { path, query }, Hashed::read);
         let began = Timestamp::now();
         let mut listed = HashSet::new();
         loop {
