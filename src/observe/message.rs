@@ -63,7 +63,7 @@ pub(crate) struct News<'a> {
 impl News<'_> {
     /// Writes it for a sink. `info` opens the message, and `event` names it in a structured one.
     pub(super) fn render(&self, sink: Sink, info: Option<&str>, event: &str) -> Message {
-        let is_bad = matches!(self.event, AlertEvent::Failed | AlertEvent::Halted | AlertEvent::RolledBack);
+        let is_bad = self.is_bad();
         let opening = info.map(|info| format!("{info} : ")).unwrap_or_default();
         let text = format!("{opening}{}", self.sentence(sink));
         let short = &text[..text.floor_char_boundary(MAX_CHAT_BYTES)];
@@ -98,7 +98,7 @@ impl News<'_> {
                 format!("Reloader reloaded {workload} for {}", cause.as_deref().unwrap_or("a notification"))
             }
             AlertEvent::Completed => format!("The reload of {workload}{} completed", clause("for", cause)),
-            AlertEvent::Failed => format!("The reload of {workload}{} failed", clause("for", cause)),
+            AlertEvent::Failed => format!("{workload} needs attention{}", clause("after", cause)),
             AlertEvent::Recovered => format!("{workload} recovered{}", clause("after", cause)),
             AlertEvent::Halted => {
                 let change = cause.as_deref().unwrap_or("a change");
@@ -108,10 +108,14 @@ impl News<'_> {
                 format!("Reloader rolled back {}, which broke {workload}", cause.as_deref().unwrap_or("a change"))
             }
         };
-        match self.detail {
-            Some(detail) => format!("{headline}: {}", inert(sink, detail)),
-            None => headline,
-        }
+        let Some(detail) = self.detail else { return headline };
+        // The reason for bad news is a sentence of its own.
+        let separator = if self.is_bad() { "." } else { ":" };
+        format!("{headline}{separator} {}", inert(sink, detail))
+    }
+
+    fn is_bad(&self) -> bool {
+        matches!(self.event, AlertEvent::Failed | AlertEvent::Halted | AlertEvent::RolledBack)
     }
 
     fn named_sources(&self) -> &[SourceId] {
@@ -195,7 +199,7 @@ mod tests {
                 let body = render(event, sink, "why");
                 let text = body[field].as_str().unwrap();
                 assert_eq!(text.starts_with('🔴'), is_red, "{text}");
-                assert!(["*web*", "*shop*", "*db*", ": why"].iter().all(|word| text.contains(word)), "{text}");
+                assert!(["*web*", "*shop*", "*db*", " why"].iter().all(|word| text.contains(word)), "{text}");
             }
         }
     }

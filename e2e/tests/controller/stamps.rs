@@ -214,3 +214,19 @@ fn a_name_that_repeats_keeps_its_places_with_and_without_a_pause() {
     }
     assert_eq!(s.get("paused")["spec"]["paused"], Value::Null);
 }
+
+#[test]
+fn the_variable_of_a_source_that_is_no_longer_watched_goes_with_the_next_reload() {
+    let s = sandbox();
+    s.add([idle("web").using(variable("STAKATER_LICENCE_SECRET", "the author's own"))]);
+    s.run(&[]);
+    s.change(SECRET, "creds");
+    s.expect(&[("web", 1)]);
+    s.annotate("web", "secrets.exclude.reloader.stakater.com/reload", Some("creds"));
+    s.expect(&[("web", 1)]);
+    s.change(CONFIGMAP, "settings");
+    s.expect(&[("web", 2)]);
+    let env = env_of(&s, "web");
+    let names: Vec<&str> = env.iter().map(|variable| variable.text("/name")).collect();
+    assert_eq!(names, ["STAKATER_LICENCE_SECRET", "STAKATER_SETTINGS_CONFIGMAP"]);
+}

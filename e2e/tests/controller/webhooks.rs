@@ -149,3 +149,26 @@ fn a_failure_and_its_halt_are_one_message_each() {
     assert_eq!(messages[0]["detail"], s.events(victim, "RolloutFailed")[0]["message"]);
     assert_eq!([line.text("/kind"), line.text("/namespace"), line.text("/name")], ["Deployment", &s.ns, victim]);
 }
+
+#[test]
+fn a_chat_hears_what_changed_then_the_failure_in_red_then_the_recovery() {
+    let s = sandbox_with_pods();
+    s.add([app("web")]);
+    let sink = Listener::start();
+    let controller = alerting(&s, "slack", &sink.url()).args(["--soak=1s", "--rollout-timeout=6s"]).start();
+    let failed = [("namespace", &*s.ns), ("kind", "Deployment"), ("name", "web"), ("state", "failed")];
+    s.set(CONFIGMAP, "settings", "key", CRASH);
+    controller.wait_metric("reloader_workload_state", &failed, 1.0);
+    s.change(CONFIGMAP, "settings");
+    let event = s.wait_event("web", "ReloadRecovered", "");
+    assert_eq!(event.annotation("reloader/sources"), Some("ConfigMap/settings"));
+    assert_eq!(controller.metric("reloader_workload_state", &[]), None);
+    controller.terminate();
+
+    let messages: Vec<Value> = sink.requests().iter().map(|it| it.json()["attachments"][0].clone()).collect();
+    let expected = [("good", "key"), ("danger", "failed"), ("good", "reloaded"), ("good", "recovered")];
+    assert_eq!(messages.len(), expected.len(), "{messages:?}");
+    for (message, (colour, word)) in messages.iter().zip(expected) {
+        assert!(message["color"] == colour && message.text("/text").contains(word), "{message}");
+    }
+}

@@ -54,7 +54,7 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: A healthy workload did not come back after a reload.
+          summary: A workload failed after a reload.
           description: Its new config may be bad. See `kubectl get events -A --field-selector reason=RolloutFailed`.
 
       - alert: ReloaderChangeHalted
