@@ -130,6 +130,10 @@ rules:
     resources: [leases]
     verbs: [get]
     resourceNames: [reloader-status]
+  # A Role's rule reaches only its own Namespace, which here is the one that may carry hold-all.
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

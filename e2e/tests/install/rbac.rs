@@ -124,10 +124,11 @@ fn named_namespaces_get_roles_and_nothing_is_cluster_wide() {
 #[test]
 fn everyone_may_read_the_status_and_nothing_else() {
     let lease = "home get leases.coordination.k8s.io ops-reloader-status";
+    let freeze = "home get namespaces";
     let pointer = |scope| format!("{scope} get leases.coordination.k8s.io home/ops-reloader-status");
-    assert_eq!(chart_with("").public_rights(), rights(&[lease, &pointer("*")]));
+    assert_eq!(chart_with("").public_rights(), rights(&[lease, freeze, &pointer("*")]));
     let scoped = chart_with("watchGlobally: false, namespaces: [a]").public_rights();
-    assert_eq!(scoped, rights(&[lease, &pointer("a"), &pointer("home")]));
+    assert_eq!(scoped, rights(&[lease, freeze, &pointer("a"), &pointer("home")]));
     for values in ["rbac: {shareStatus: false}", "dryRun: true"] {
         assert_eq!(chart_with(values).public_rights(), rights(&[]), "{values}");
     }

@@ -22,6 +22,8 @@ imagePullSecrets: {{- nindent 2 . }}
     {{- if ne (toString $r.rbac.shareStatus) "false" }}
       {{- $lease := printf "%s-status" (include "reloader.fullname" .) }}
       {{- $read := include "reloader.rules.reader" (list $lease) }}
+      {{- /* A Role's rule reaches only its own Namespace, which here is the one that may carry hold-all. */}}
+      {{- $read = print $read (include "reloader.rule" (list "" (list "namespaces") (list "get"))) }}
       {{- include "reloader.grant" (dict "root" . "suffix" "-status-role" "rules" $read "namespace" $home "everyone" true) }}
       {{- /* No object has a slash in its name, so this grants nothing. It tells the commands where that Lease is. */}}
       {{- $pointer := include "reloader.rules.reader" (list (printf "%s/%s" $home $lease)) }}
