@@ -12,7 +12,7 @@ use super::message::{Alert, Message, News, PLAIN_RELOAD};
 use super::metrics::Metrics;
 use super::outbound::Endpoint;
 use crate::config::{AlertConfig, AlertEvent};
-use crate::model::Time;
+use crate::model::{SourceId, Time};
 use crate::retry;
 
 const QUEUE: usize = 2000;
@@ -26,8 +26,13 @@ pub(crate) struct Alerts {
     queue: mpsc::Sender<Message>,
     config: AlertConfig,
     metrics: Arc<Metrics>,
-    /// The halted changes that people know of, with when each was last reported.
-    halts: BTreeMap<u64, Time>,
+    /// The halts that people know of, by change.
+    halts: BTreeMap<u64, Halt>,
+}
+
+struct Halt {
+    source: Option<SourceId>,
+    last_reported: Time,
 }
 
 impl Alerts {
@@ -39,7 +44,11 @@ impl Alerts {
     }
 
     /// Queues a message, if its event is wanted.
-    pub fn send(&self, news: &News) {
+    pub fn send(&mut self, news: &News) {
+        // A recovery ends a halt, so the same data is news again if it comes back.
+        if news.event == AlertEvent::Recovered {
+            self.halts.retain(|_, halt| halt.source.as_ref().is_none_or(|it| !news.reload.sources.contains(it)));
+        }
         if !self.config.wants(news.event) {
             return;
         }
@@ -60,8 +69,9 @@ impl Alerts {
     /// Queues a message about a halt, unless another workload that waits for the same change has had one.
     pub fn send_halt(&mut self, news: &News, change: u64) {
         let now = news.reload.at;
-        self.halts.retain(|_, reported| now - *reported < HALT_MEMORY);
-        if self.halts.insert(change, now).is_none() {
+        self.halts.retain(|_, halt| now - halt.last_reported < HALT_MEMORY);
+        let halt = Halt { source: news.reload.sources.first().cloned(), last_reported: now };
+        if self.halts.insert(change, halt).is_none() {
             self.send(news);
         }
     }
@@ -72,6 +82,51 @@ async fn send_all(endpoint: Endpoint, mut messages: mpsc::Receiver<Message>, met
         if let Err(error) = retry::a_few_times(|| endpoint.post(&message)).await {
             warn!("Cannot send an alert: {error}");
             metrics.error("alert_dropped");
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::config::Sink;
+    use crate::model::SourceKind;
+
+    /// A queue that nothing empties.
+    fn stuck(sink: Sink) -> (Alerts, mpsc::Receiver<Message>) {
+        let url = "http://127.0.0.1/".parse().unwrap();
+        let config = AlertConfig { url, sink, proxy: None, info: None, chosen: [].into() };
+        let (queue, messages) = mpsc::channel(QUEUE);
+        (Alerts { queue, config, metrics: Arc::new(Metrics::new(false).unwrap()), halts: BTreeMap::new() }, messages)
+    }
+
+    fn news(event: AlertEvent, sources: &[SourceId]) -> News<'_> {
+        let reload = Alert { kind: "Deployment", namespace: "shop", name: "web", sources, at: Time(0) };
+        News { reload, event, detail: None }
+    }
+
+    #[test]
+    fn a_halt_is_one_message_until_its_workload_has_recovered() {
+        let (mut alerts, messages) = stuck(Sink::Slack);
+        let sources = [SourceId::new(SourceKind::Secret, "db")];
+        for change in [1, 1, 2, 1] {
+            alerts.send_halt(&news(AlertEvent::Halted, &sources), change);
+        }
+        assert_eq!(messages.len(), 2);
+        alerts.send(&news(AlertEvent::Recovered, &sources));
+        alerts.send_halt(&news(AlertEvent::Halted, &sources), 1);
+        assert_eq!(messages.len(), 4);
+    }
+
+    #[test]
+    fn reloads_leave_room_for_a_failure_which_a_plain_sink_does_not_get() {
+        for (sink, failures) in [(Sink::Webex, 1), (Sink::Text, 0), (Sink::Structured, 0)] {
+            let (mut alerts, messages) = stuck(sink);
+            for _ in 0..QUEUE {
+                alerts.send(&news(AlertEvent::Reloaded, &[]));
+            }
+            alerts.send(&news(AlertEvent::Failed, &[]));
+            assert_eq!(messages.len(), QUEUE - RESERVED + failures, "{sink:?}");
         }
     }
 }
