@@ -11,7 +11,7 @@ use crate::model::annotation::boolean;
 
 /// Restarts a workload when a ConfigMap or Secret that it uses changes.
 ///
-/// With no subcommand this is the controller. The subcommands apply the same rules, and never write.
+/// With no subcommand this is the controller. The subcommands apply the same rules, with your own rights.
 #[derive(Parser)]
 #[command(name = "reloader", version, args_override_self = true)]
 struct Arguments {
@@ -61,8 +61,14 @@ pub fn parse(words: impl IntoIterator<Item = OsString>, env: Environment) -> Res
         command = command.bin_name("kubectl reloader").subcommand_required(true).arg_required_else_help(true);
     }
     let subcommand = arrange(&command, &mut words);
+    let writes = subcommand.as_deref().is_some_and(crate::commands::Command::writes);
     if is_plugin || subcommand.is_some_and(|name| name != "validate") {
-        command = command.mut_args(for_subcommand);
+        command = command.mut_args(|flag| for_subcommand(flag, writes));
+    }
+    if writes {
+        // kubectl's two kinds of dry run are one here.
+        let is_dry_run = |word: &&mut OsString| *word == "--dry-run=client" || *word == "--dry-run=server";
+        words.iter_mut().filter(is_dry_run).for_each(|word| *word = "--dry-run=true".into());
     }
     let arguments = Arguments::from_arg_matches(&command.try_get_matches_from(words)?)?;
     let config = Config::new(arguments.flags, env);
@@ -74,18 +80,19 @@ pub fn parse(words: impl IntoIterator<Item = OsString>, env: Environment) -> Res
     })
 }
 
-/// A subcommand takes all of the controller's flags, and its help shows only those that name the cluster.
-fn for_subcommand(flag: Arg) -> Arg {
+/// A subcommand takes all of the controller's flags, and its help shows only the few that are about itself.
+fn for_subcommand(flag: Arg, writes: bool) -> Arg {
     match flag.get_long() {
         Some("kubeconfig") => flag.help("The kubeconfig file").help_heading(None),
         Some("context") => flag.help_heading(None),
+        Some("dry-run") if writes => flag.help("Say what would be written, and store nothing").help_heading(None),
         _ => flag.hide(true),
     }
 }
 
 /// Allows what kubectl allows: flags before the subcommand, and a bare boolean before an argument.
 /// It gives the subcommand, if there is one.
-fn arrange(command: &clap::Command, words: &mut [OsString]) -> Option<OsString> {
+fn arrange(command: &clap::Command, words: &mut [OsString]) -> Option<String> {
     let arguments = || command.get_arguments().chain(command.get_subcommands().flat_map(|it| it.get_arguments()));
     let find = |word: &str| {
         let is_short = |short: char| word.strip_prefix('-').is_some_and(|rest| rest.chars().eq([short]));
@@ -123,5 +130,6 @@ fn arrange(command: &clap::Command, words: &mut [OsString]) -> Option<OsString> 
     }
     words[1..=subcommand].rotate_right(1);
     // On its own, `help` is the controller's.
-    (words[1] != "help" || words.len() > 2).then(|| words[1].clone())
+    let name = if words[1] == "help" { words.get(2)? } else { &words[1] };
+    Some(name.to_string_lossy().into())
 }

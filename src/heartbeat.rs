@@ -69,6 +69,8 @@ pub struct Beat {
     pub health: Health,
     /// When it was last written, by the API server's clock.
     pub at: Time,
+    /// When the install first ran.
+    pub first_at: Time,
 }
 
 impl Beat {
@@ -86,7 +88,8 @@ impl Beat {
             Some(_) if now - at > LIFETIME => Health::Silent,
             Some(_) => Health::Running,
         };
-        Some(Self { published, health, at })
+        let first_at = lease.metadata.creation_timestamp.as_ref().map_or(at, |time| Time(time.0.as_millisecond()));
+        Some(Self { published, health, at, first_at })
     }
 }
 

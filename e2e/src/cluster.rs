@@ -14,7 +14,8 @@ use crate::objects::{Object, items, named};
 use crate::tools::control_plane_tool;
 use crate::{Api, Call, History, Kubelet, Process, ScratchDir, audit, free_port, kubectl_bin, until, until_within};
 
-const CONTROLLERS: &str = "deployment,replicaset,statefulset,daemonset,job,cronjob,disruption,garbagecollector";
+const CONTROLLERS: &str =
+    "deployment,replicaset,statefulset,daemonset,job,cronjob,disruption,garbagecollector,clusterrole-aggregation";
 
 /// The API server is what tests spend their CPU on, and it spends less if it collects garbage less often.
 const LAZY_GC: &str = "400";

@@ -5,10 +5,11 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 
 use super::object::{Object, Subject};
-use crate::engine::Reason;
-use crate::ledger::format::Shard;
+use super::stored::{Ledgers, Stored};
+use crate::engine::{Reason, name_sources};
+use crate::model::extras::{End, Ended, Stage};
 use crate::model::json::text;
-use crate::model::record::{Record, Wait};
+use crate::model::record::Wait;
 use crate::model::{SourceId, SourceKind, Time};
 
 /// A reload that has not happened yet.
@@ -26,6 +27,11 @@ pub struct Pending {
 impl Pending {
     pub fn is(&self, wait: Wait) -> bool {
         self.reason == wait.label()
+    }
+
+    /// Whether it may be for this source.
+    pub fn is_for(&self, source: &SourceId) -> bool {
+        self.sources.is_empty() || self.sources.contains(source)
     }
 
     pub fn json(&self) -> Value {
@@ -51,6 +57,8 @@ impl Pending {
 #[derive(Clone, PartialEq, Eq)]
 pub enum Progress {
     Rolling,
+    /// Its new pods must run without a crash, until then.
+    Soaking(Option<Time>),
     /// With what is known of the failure.
     Failed(String),
 }
@@ -59,14 +67,17 @@ impl Progress {
     pub fn word(&self) -> &'static str {
         match self {
             Self::Rolling => "rolling",
+            Self::Soaking(_) => "soaking",
             Self::Failed(_) => "failed",
         }
     }
 
-    pub fn describe(&self) -> &str {
+    pub fn describe(&self) -> String {
         match self {
-            Self::Rolling => "its pods are being replaced",
-            Self::Failed(cause) => cause,
+            Self::Rolling => "its pods are being replaced".into(),
+            Self::Soaking(None) => "its new pods must run without a crash".into(),
+            Self::Soaking(Some(until)) => format!("its new pods must run without a crash until {until}"),
+            Self::Failed(cause) => cause.clone(),
         }
     }
 }
@@ -89,7 +100,7 @@ pub struct Event {
 impl Event {
     /// Reads an Event that tells of a reload, with the workload that it is about.
     pub fn read(json: &Value) -> Option<(Subject, Self)> {
-        const OF_RELOADS: [Reason; 9] = [
+        const OF_RELOADS: [Reason; 14] = [
             Reason::Reloaded,
             Reason::Waiting,
             Reason::Resumed,
@@ -99,6 +110,11 @@ impl Event {
             Reason::Reverted,
             Reason::Halted,
             Reason::RolloutFailed,
+            Reason::Completed,
+            Reason::Recovered,
+            Reason::Stalled,
+            Reason::Skipped,
+            Reason::Spared,
         ];
         let about = &json["involvedObject"];
         let annotations = &json["metadata"]["annotations"];
@@ -119,13 +135,27 @@ impl Event {
         Some((Subject::new(text(&about["namespace"]), text(&about["kind"]), text(&about["name"])), event))
     }
 
+    /// What the ledger remembers of one that has expired.
+    fn of_end(Ended { how, at }: Ended) -> Self {
+        let (reason, message) = match how {
+            End::Completed => (Reason::Completed, "every pod was replaced, and none crashed"),
+            End::Failed => (Reason::RolloutFailed, "the new pods failed"),
+            End::NotReplaced => (Reason::PodsNotReplaced, "old pods stayed"),
+            End::Skipped => (Reason::Skipped, "the reload was dropped"),
+            End::Spared => (Reason::Spared, "its pods had the data already"),
+            End::Written => (Reason::Reloaded, "there were no pods to follow"),
+        };
+        let uid = String::new();
+        Self { reason, message: message.into(), at, uid, version: 0, wait: None, until: None, sources: Vec::new() }
+    }
+
     pub fn word(&self) -> &'static str {
         self.reason.event().unwrap_or_default()
     }
 
     /// Whether it says that pods stay as they were, though the controller has nothing left to do.
     pub fn leaves_old_pods(&self) -> bool {
-        matches!(self.reason, Reason::PodsNotReplaced | Reason::Reverted)
+        matches!(self.reason, Reason::PodsNotReplaced | Reason::Reverted | Reason::Skipped)
     }
 
     pub fn json(&self) -> Value {
@@ -162,31 +192,41 @@ pub struct Activity {
 }
 
 impl Activity {
-    fn of_record(record: &Record) -> Self {
+    fn of_stored(Stored { record, extra, .. }: Stored) -> Self {
         let reason = match (record.waiting, record.restart) {
             (Some(waiting), _) => Some(waiting.reason),
             (None, Some(_)) => Some(Wait::Restarting),
             // A debounce is not stored, so a reload that is pending without a reason waits for one.
             (None, None) => record.is_owed().then_some(Wait::Debounce),
         };
+        let saved = extra.and_then(|extra| extra.wait.as_ref());
         let pending = reason.map(|reason| Pending {
-            reason: reason.label().into(),
-            message: reason.about().into(),
+            reason: saved.map_or(reason.label(), |wait| &wait.label).into(),
+            message: saved.map_or(reason.about(), |wait| &wait.detail).into(),
             since: record.waiting.map(|waiting| waiting.since),
             until: record.waiting.and_then(|waiting| waiting.until),
             sources: record.owed().cloned().collect(),
         });
-        let progress = if !record.failed_on.is_empty() {
-            let sources: Vec<String> = record.failed_on.iter().map(|data| data.source.to_string()).collect();
-            Some(Progress::Failed(format!("on the data of {}", sources.join(", "))))
-        } else {
-            record.rolling.as_ref().and_then(|rolling| rolling.since).map(|_| Progress::Rolling)
+        let failure = extra.and_then(|extra| extra.failure.clone()).or_else(|| {
+            let sources = name_sources(record.failed_on.iter().map(|data| &data.source));
+            (!record.failed_on.is_empty()).then(|| format!("on the data of {sources}"))
+        });
+        let progress = match (failure, extra.and_then(|extra| extra.trial.as_ref())) {
+            (Some(cause), _) => Some(Progress::Failed(cause)),
+            (None, Some(trial)) => match trial.stage {
+                Stage::Soaking => Some(Progress::Soaking(trial.soak_until)),
+                Stage::Rolling | Stage::Evicting => Some(Progress::Rolling),
+                Stage::Paused | Stage::Failed => None,
+            },
+            // The last release followed a reload only under a budget.
+            (None, None) => record.rolling.as_ref().and_then(|rolling| rolling.since).map(|_| Progress::Rolling),
         };
-        Self { uid: (*record.uid).into(), pending, progress, last: None }
+        let last = extra.and_then(|extra| extra.ended).map(Event::of_end);
+        Self { uid: (*record.uid).into(), pending, progress, last }
     }
 
     /// Replays a workload's events, oldest first.
-    fn of_events(events: &[Event]) -> Self {
+    pub fn of_events(events: &[Event]) -> Self {
         let uid = events.last().map(|event| event.uid.clone()).unwrap_or_default();
         let mut activity = Self { uid: uid.clone(), ..Self::default() };
         for event in events.iter().filter(|event| event.uid == uid) {
@@ -201,62 +241,34 @@ impl Activity {
             self.pending = Some(pending);
             return;
         }
+        let waits_on_its_pods = |it: &Pending| it.is(Wait::Restarting) || it.is(Wait::DisruptionBudget);
         match event.reason {
             Reason::Resumed => return self.pending = None,
-            Reason::Reloaded => {
-                self.pending = None;
-                self.progress = None;
-            }
+            Reason::Reloaded | Reason::Skipped | Reason::Spared => self.pending = None,
             Reason::RolloutFailed => self.progress = Some(Progress::Failed(event.message.clone())),
+            Reason::Completed | Reason::Recovered => {
+                self.progress = None;
+                self.pending.take_if(|pending| waits_on_its_pods(pending));
+            }
+            // It stands in for `Reloaded` where a write can replace no pod.
+            Reason::PodsNotReplaced => drop(self.pending.take_if(|pending| !waits_on_its_pods(pending))),
             _ => {}
         }
         self.last = Some(event.clone());
-    }
-
-    /// Adds what events know better than the ledger: the whole sentence, and how the last reload went.
-    fn with_words_of(mut self, told: Self) -> Self {
-        if told.uid != self.uid {
-            return self;
-        }
-        if let (Some(ours), Some(theirs)) = (&mut self.pending, told.pending)
-            && ours.reason == theirs.reason
-        {
-            ours.message = theirs.message;
-        }
-        if let (Some(Progress::Failed(ours)), Some(Progress::Failed(theirs))) = (&mut self.progress, told.progress) {
-            *ours = theirs;
-        }
-        Self { last: told.last, ..self }
-    }
-}
-
-/// The shards that were read of one install's ledger.
-#[derive(Default)]
-pub struct Ledger {
-    pub shards: Vec<Shard>,
-}
-
-impl Ledger {
-    pub fn written_at(&self) -> Time {
-        self.shards.iter().map(|shard| shard.written_at).max().unwrap_or_default()
-    }
-
-    pub fn records(&self) -> impl Iterator<Item = (&Shard, &Record)> {
-        self.shards.iter().flat_map(|shard| shard.records.iter().map(move |record| (shard, record)))
     }
 }
 
 /// What could be read of the controller's state.
 #[derive(Default)]
 pub struct State {
-    /// By the namespace and the name of their install. `None` if they may not be read.
-    pub ledgers: Option<BTreeMap<(String, String), Ledger>>,
+    /// `None` if they may not be read.
+    pub ledgers: Option<Ledgers>,
     /// By workload, oldest first. `None` if they may not be read.
     events: Option<BTreeMap<Subject, Vec<Event>>>,
 }
 
 impl State {
-    pub fn new(ledgers: Option<BTreeMap<(String, String), Ledger>>, events: Option<Vec<(Subject, Event)>>) -> Self {
+    pub fn new(ledgers: Option<Ledgers>, events: Option<Vec<(Subject, Event)>>) -> Self {
         let by_workload = |mut events: Vec<(Subject, Event)>| {
             events.sort_by_key(|(_, event)| (event.at, event.version));
             let mut all: BTreeMap<Subject, Vec<Event>> = BTreeMap::new();
@@ -284,37 +296,45 @@ impl State {
         };
         let mut all = Vec::new();
         for ((namespace, name), ledger) in ledgers {
-            for (shard, record) in ledger.records() {
-                let kind = record.kind.rsplit('/').next().unwrap_or_default();
-                let subject = Subject::new(&record.namespace, kind, &record.name);
-                let activity = self.merge(&subject, shard, record);
+            for stored in ledger.all() {
+                let subject = stored.subject();
+                let activity = self.merge(&subject, stored);
                 all.push((subject, Some(format!("{namespace}/{name}")), activity));
             }
         }
         all
     }
 
-    /// The record of one workload, and the shard that holds it.
-    pub fn record(&self, uid: &str) -> Option<(&Shard, &Record)> {
-        let mut records = self.ledgers.iter().flat_map(BTreeMap::values).flat_map(Ledger::records);
-        records.find(|(_, record)| &*record.uid == uid)
+    pub fn stored(&self, uid: &str) -> Option<Stored<'_>> {
+        self.ledgers.iter().flat_map(BTreeMap::values).find_map(|ledger| ledger.get(uid))
     }
 
     pub fn activity(&self, object: &Object, uid: &str) -> Activity {
         let subject = object.subject();
-        let activity = match self.record(uid) {
-            Some((shard, record)) => self.merge(&subject, shard, record),
+        let activity = match self.stored(uid) {
+            Some(stored) => self.merge(&subject, stored),
             None => Activity::of_events(self.events(&subject)),
         };
         if activity.uid == uid { activity } else { Activity::default() }
     }
 
     /// The ledger lags by some seconds, so events from after its last write are replayed on top of it.
-    fn merge(&self, subject: &Subject, shard: &Shard, record: &Record) -> Activity {
+    fn merge(&self, subject: &Subject, stored: Stored) -> Activity {
+        let mut activity = Activity::of_stored(stored);
         let events = self.events(subject);
-        let mut activity = Activity::of_record(record).with_words_of(Activity::of_events(events));
-        for event in events.iter().filter(|event| event.at > shard.written_at && *event.uid == *record.uid) {
+        // An event says more of how a reload went than the ledger keeps.
+        let told = Activity::of_events(events).last.filter(|event| event.uid == activity.uid);
+        let is_no_older = |told: &Event| activity.last.as_ref().is_none_or(|kept| told.at.next_second() >= kept.at);
+        activity.last = told.filter(is_no_older).or(activity.last);
+        let kept = activity.pending.clone();
+        for event in events.iter().filter(|event| event.at > stored.written_at && *event.uid == *stored.record.uid) {
             activity.apply(event);
+        }
+        // For the same wait, the ledger's wording is the shorter.
+        if let Some((pending, kept)) = activity.pending.as_mut().zip(kept)
+            && pending.reason == kept.reason
+        {
+            pending.message = kept.message;
         }
         activity
     }

@@ -9,7 +9,7 @@ use glob::Pattern;
 
 use super::answer::Format;
 use super::target;
-use crate::model::duration;
+use crate::model::{Time, duration};
 
 /// A question about workloads and their sources, or a control over their reloads.
 #[derive(Subcommand)]
@@ -38,9 +38,32 @@ pub enum Command {
     /// Wait until every workload that reloads for a source runs today's data; exits 1 if one cannot
     #[command(after_help = examples(&["wait secret/db -n shop --timeout 5m"]))]
     Wait(Wait),
+    /// Keep reloads back: a workload's, a namespace's, or all
+    #[command(after_help = examples(&[
+        "hold deploy/web --for 2h",
+        "hold namespace/shop --until 2030-01-31T18:00:00Z",
+        "hold --all --reason year-end",
+    ]))]
+    Hold(Hold),
+    /// End a hold
+    #[command(after_help = examples(&["release deploy/web", "release namespace/shop", "release --all"]))]
+    Release(Held),
+    /// Let a waiting reload go at once, past everything but a PodDisruptionBudget
+    #[command(after_help = examples(&["now deploy/web", "now cm/settings -n shop --dry-run"]))]
+    Now(Decide),
+    /// Drop a waiting reload; the next change reloads as usual
+    #[command(after_help = examples(&["skip deploy/web", "skip cm/settings -n shop"]))]
+    Skip(Decide),
     /// Print the completion script for a shell
     #[command(after_help = examples(&["completions bash > ~/.local/share/bash-completion/completions/reloader"]))]
     Completions(Completions),
+}
+
+impl Command {
+    /// Whether the subcommand of this name writes, and so takes `--dry-run` as its own.
+    pub(crate) fn writes(name: &str) -> bool {
+        matches!(name, "hold" | "release" | "now" | "skip")
+    }
 }
 
 fn examples(lines: &[&str]) -> String {
@@ -120,6 +143,57 @@ pub struct Wait {
     /// When to give up
     #[arg(long, value_name = "DURATION", default_value = "10m", value_parser = duration::parse)]
     pub(super) timeout: Duration,
+    #[command(flatten)]
+    pub(super) access: Access,
+}
+
+/// The arguments of `hold`.
+#[derive(Args)]
+pub struct Hold {
+    /// End the hold after this long
+    #[arg(long = "for", value_name = "DURATION", value_parser = period)]
+    pub(super) period: Option<Duration>,
+    /// End the hold at this RFC 3339 time
+    #[arg(long, value_name = "TIME", value_parser = time, conflicts_with = "period")]
+    pub(super) until: Option<Time>,
+    /// Why, to be shown wherever the wait is
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    pub(super) reason: Option<String>,
+    #[command(flatten)]
+    pub(super) held: Held,
+}
+
+fn period(text: &str) -> Result<Duration, &'static str> {
+    duration::parse(text).ok().filter(|period| !period.is_zero()).ok_or("expected a duration such as 30m or 2h")
+}
+
+fn time(text: &str) -> Result<Time, &'static str> {
+    Time::parse(text).ok_or("expected a time such as 2030-01-31T18:00:00Z")
+}
+
+/// What a hold is on: the arguments of `release`.
+#[derive(Args)]
+pub struct Held {
+    /// The workload or the namespace, such as deploy/web or namespace/shop
+    #[arg(value_name = "KIND/NAME", required_unless_present = "all")]
+    pub(super) target: Option<String>,
+    #[arg(hide = true)]
+    pub(super) name: Option<String>,
+    /// Every workload of the controller, in every namespace
+    #[arg(long, conflicts_with = "target")]
+    pub(super) all: bool,
+    #[command(flatten)]
+    pub(super) access: Access,
+}
+
+/// The arguments of `now` and `skip`.
+#[derive(Args)]
+pub struct Decide {
+    /// The workload, such as deploy/web; or a source, for every workload that waits on it
+    #[arg(value_name = "KIND/NAME")]
+    pub(super) target: String,
+    #[arg(hide = true)]
+    pub(super) name: Option<String>,
     #[command(flatten)]
     pub(super) access: Access,
 }

@@ -3,8 +3,8 @@
 use std::io;
 
 use crate::cluster::{ApiError, ConnectError};
-use crate::model::Unreadable;
 use crate::model::annotation::quote;
+use crate::model::{Time, Unreadable};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -69,6 +69,15 @@ pub enum Error {
     #[error("you may list neither the ledger's secrets nor the events that would stand in for them")]
     NoState,
 
+    #[error("{0} is a source, and a hold is on a workload or a namespace")]
+    NotHoldable(String),
+    #[error("{until} has passed: the API server's time is {now}")]
+    Past { until: Time, now: Time },
+    #[error("the controller was not found: name its namespace with --controller-namespace")]
+    NoController,
+    #[error("nothing was written: {0}")]
+    NothingWritten(Box<Self>),
+
     #[error("cannot print: {0}")]
     Print(io::Error),
 }
@@ -82,6 +91,11 @@ impl Error {
     /// For a command that can read files in place of a cluster.
     pub fn or_files(self) -> Self {
         if let Self::NoCluster(cause) = self { Self::NoClusterNorFiles(cause) } else { self }
+    }
+
+    /// For a command that takes no source.
+    pub fn not_holdable(self) -> Self {
+        if let Self::IsSource(source) = self { Self::NotHoldable(source) } else { self }
     }
 
     /// Whether the same call may well work a little later.

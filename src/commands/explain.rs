@@ -17,7 +17,7 @@ use crate::model::{SourceId, SourceKind, Time};
 
 pub fn answer(inventory: &Inventory, entry: &WorkloadEntry, state: &State, now: Time, gaps: &mut Gaps) -> Answer {
     let object = &entry.object;
-    let reload = Reload::of(entry, &inventory.settings, state.activity(object, &entry.workload.uid), now);
+    let reload = Reload::of(inventory, entry, state, now);
     let manager = Manager::of(object);
     let survival = Survival::of(inventory, entry);
     let out_of_scope = inventory.out_of_scope(entry);
@@ -55,6 +55,7 @@ pub fn answer(inventory: &Inventory, entry: &WorkloadEntry, state: &State, now: 
     let pods = reload.pods.map(|pods| format!(" ({})", count(pods as usize, "pod"))).unwrap_or_default();
     page.field("Reload", PLAIN, &[format!("{}: {}{pods}", reload.strategy, reload.how)]);
     page.field("Window", PLAIN, window.as_slice());
+    page.field("Order", PLAIN, order(entry).as_slice());
     page.field("Waits", WARN, &waits);
     activity(&mut page, &reload, now);
     page.field("Managed by", PLAIN, &[manager.as_ref().map_or("nothing that has left a mark".into(), Manager::title)]);
@@ -86,6 +87,8 @@ pub fn answer(inventory: &Inventory, entry: &WorkloadEntry, state: &State, now: 
         "how": reload.how,
         "pods": reload.pods,
         "window": window,
+        "canary": entry.policy.canary,
+        "wave": entry.policy.wave,
         "waits": reload.waits_json(),
         "managedBy": manager.map(|it| json!({"tool": it.tool.word(), "kind": it.kind, "name": it.name, "title": it.title()})),
         "stamp": {"survives": survival.outlook.survives(), "reason": survival.reason, "advice": survival.advice},
@@ -95,6 +98,17 @@ pub fn answer(inventory: &Inventory, entry: &WorkloadEntry, state: &State, now: 
     });
     reload.add_activity(&mut json);
     Answer { json, page, failed: false }
+}
+
+/// Which other workloads take a change before it does.
+fn order(WorkloadEntry { policy, .. }: &WorkloadEntry) -> Option<String> {
+    const CANARY: &str = "after one workload has completed on the change, unless it is that canary";
+    match (policy.wave, policy.canary) {
+        (0, false) => None,
+        (0, true) => Some(CANARY.into()),
+        (wave, false) => Some(format!("in wave {wave}")),
+        (wave, true) => Some(format!("in wave {wave}, {CANARY}")),
+    }
 }
 
 /// What the controller is doing about the workload now, and how its last reload went.
@@ -108,7 +122,9 @@ fn activity(page: &mut Page, Reload { activity, .. }: &Reload, now: Time) {
         (Some(failed @ Progress::Failed(_)), _) => {
             page.field("Last reload", BAD, &[format!("failed: {}", failed.describe())])
         }
-        (Some(progress), _) => page.field("Last reload", PLAIN, &[progress.describe().into()]),
+        (Some(progress), _) => {
+            page.field("Last reload", PLAIN, &[format!("{}: {}", progress.word(), progress.describe())])
+        }
         (None, Some(last)) => {
             let style = if last.leaves_old_pods() { WARN } else { PLAIN };
             page.field(

@@ -8,11 +8,15 @@ use super::inventory::{Inventory, Need, Purpose};
 use super::live::{Live, place};
 use super::manager::Manager;
 use super::object::Object;
+use super::obstacles::{BUDGET_API, BUDGET_KIND};
 use crate::cluster::{Api, ApiError};
 use crate::ledger;
+use crate::model::policy::Method;
 use crate::model::scope::is_subdomain;
 use crate::model::source::HELM_RELEASE;
 use crate::model::{Kind, KindId, SourceKind};
+
+const NAMESPACES: &str = "/api/v1/namespaces";
 
 struct Gather<'a> {
     live: &'a Live,
@@ -35,8 +39,9 @@ pub async fn read(live: &Live, need: Need<'_>, purpose: Purpose, gaps: &mut Gaps
             Need::Workload(..) | Need::Everything => gather.sources(kind, None, namespace.as_deref()).await?,
         }
     }
-    gather.namespaces(namespace.as_deref()).await;
+    gather.namespaces(namespace.as_deref(), need).await;
     gather.inventory.finish();
+    gather.disruption_budgets(namespace.as_deref()).await;
     Ok(gather.inventory)
 }
 
@@ -135,17 +140,50 @@ impl Gather<'_> {
         Ok(())
     }
 
-    async fn namespaces(&mut self, namespace: Option<&str>) {
-        if !self.inventory.settings.scope.needs_labels() {
-            return;
-        }
-        let mut take = |object| add(&mut self.inventory, object, "v1", "Namespace");
+    async fn namespaces(&mut self, namespace: Option<&str>, need: Need<'_>) {
         let read = match namespace {
-            Some(name) => self.live.api.get(&format!("/api/v1/namespaces/{name}")).await.map(&mut take),
-            None => self.live.each("/api/v1/namespaces", "", true, take).await,
+            Some(name) => self.namespace(name).await,
+            None => {
+                self.live.each(NAMESPACES, "", true, |object| add(&mut self.inventory, object, "v1", "Namespace")).await
+            }
         };
-        if let Err(error) = read {
-            self.gaps.warnings.push(format!("--namespace-selector is taken to admit it all: {error}"));
+        match read {
+            Ok(()) => {}
+            Err(error) if self.inventory.settings.scope.needs_labels() => {
+                self.gaps.warnings.push(format!("--namespace-selector is taken to admit it all: {error}"));
+            }
+            Err(error) if error.is_not_found() => {
+                self.gaps.warnings.push(format!("there is no namespace {}", namespace.unwrap_or_default()));
+            }
+            Err(_) => {
+                self.gaps.notes.push("the Namespace cannot be read, so it is taken to have no annotations".into())
+            }
+        }
+        // It may hold every workload. That is no business of a check of one other namespace.
+        if let Some(home) = self.inventory.settings.own_namespace.clone()
+            && self.inventory.home().is_none()
+            && !matches!(need, Need::Everything)
+            && self.inventory.purpose == Purpose::Advice
+        {
+            self.namespace(&home).await.ok();
+        }
+    }
+
+    async fn namespace(&mut self, name: &str) -> Result<(), ApiError> {
+        add(&mut self.inventory, self.live.api.get(&format!("{NAMESPACES}/{name}")).await?, "v1", "Namespace");
+        Ok(())
+    }
+
+    /// They matter only where pods are evicted, and only to a note, so a refusal is passed over.
+    async fn disruption_budgets(&mut self, namespace: Option<&str>) {
+        let evicts =
+            self.inventory.workloads.iter().any(|it| matches!(it.policy.method, Method::Evict | Method::RestartAt));
+        if evicts && self.inventory.purpose == Purpose::Advice {
+            let path = Api::path(BUDGET_API, "poddisruptionbudgets", namespace);
+            self.live
+                .each(&path, "", false, |object| add(&mut self.inventory, object, BUDGET_API, BUDGET_KIND))
+                .await
+                .ok();
         }
     }
 

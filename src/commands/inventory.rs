@@ -9,6 +9,7 @@ use super::error::Error;
 use super::files::place::Place;
 use super::object::Object;
 use crate::model::freshness::Dates;
+use crate::model::namespace::NamespaceSettings;
 use crate::model::source::{HELM_RELEASE, Marks};
 use crate::model::template::Template;
 use crate::model::{Kind, KindId, Policy, Problem, Settings, Source, SourceId, SourceKind, Unreadable, Workload};
@@ -92,6 +93,7 @@ pub struct Inventory {
     /// Places in `sources`, by namespace. The last definition wins, as it would if the input were applied.
     index: BTreeMap<Arc<str>, BTreeMap<SourceId, usize>>,
     namespace_labels: BTreeMap<String, BTreeMap<String, String>>,
+    namespaces: BTreeMap<String, NamespaceSettings>,
 }
 
 /// The settings with every known kind, so that "this kind is not watched" can be an answer.
@@ -114,6 +116,7 @@ impl Inventory {
             others: Vec::new(),
             index: BTreeMap::new(),
             namespace_labels: BTreeMap::new(),
+            namespaces: BTreeMap::new(),
         }
     }
 
@@ -147,6 +150,7 @@ impl Inventory {
         }
         if object.is("Namespace", "v1") {
             self.namespace_labels.insert(object.name().into(), object.labels());
+            self.namespaces.insert(object.name().into(), NamespaceSettings::read(&object.json, &self.settings)?);
         }
         self.others.push(self.purpose.keep(object));
         Ok(())
@@ -182,17 +186,30 @@ impl Inventory {
         Ok(())
     }
 
-    /// Gives each Argo Rollout with a `workloadRef` its template, now that every Deployment is known.
+    /// Gives each workload what it takes from other objects: its Namespace's settings, and a lent template.
     pub fn finish(&mut self) {
         let deployments = self.distinct().into_iter().filter(|entry| entry.workload.family.lends_template());
         let deployments: BTreeMap<_, _> = deployments
             .map(|it| ((it.workload.key.namespace.clone(), it.workload.key.name.clone()), it.workload.clone()))
             .collect();
         for entry in &mut self.workloads {
-            let Some(lender) = &entry.workload.lender else { continue };
-            entry.workload.borrow(deployments.get(&(entry.workload.key.namespace.clone(), lender.name.clone())));
-            entry.policy = Policy::read(&entry.workload, &self.settings);
+            let namespace = self.namespaces.get(entry.object.namespace()).filter(|it| !it.annotations.is_empty());
+            if let Some(lender) = &entry.workload.lender {
+                entry.workload.borrow(deployments.get(&(entry.workload.key.namespace.clone(), lender.name.clone())));
+            }
+            if namespace.is_some() || entry.workload.lender.is_some() {
+                entry.policy = Policy::read_in(&entry.workload, namespace, &self.settings);
+            }
         }
+    }
+
+    pub fn namespace(&self, name: &str) -> Option<&NamespaceSettings> {
+        self.namespaces.get(name)
+    }
+
+    /// The controller's own Namespace.
+    pub fn home(&self) -> Option<&NamespaceSettings> {
+        self.namespace(self.settings.own_namespace.as_deref()?)
     }
 
     /// Each workload once, in order: the last of its most complete definitions.
@@ -250,6 +267,10 @@ impl Inventory {
             None if self.listed.contains(&id.kind) => Presence::Missing,
             None => Presence::Unknown,
         }
+    }
+
+    pub fn dates_mut(&mut self, namespace: &str, id: &SourceId) -> Option<&mut Dates> {
+        self.sources[*self.index.get(namespace)?.get(id)?].dates.as_mut()
     }
 
     pub fn watches(&self, kind: KindId) -> bool {

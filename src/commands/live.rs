@@ -61,7 +61,10 @@ impl Live {
     /// Settles on one controller and takes its rules, or notes why it cannot.
     pub fn with_rules(self, config: &Config, gaps: &mut Gaps) -> Self {
         let controller = self.controller.running_one();
-        Self { settings: controller.settings(config, gaps), controller, ..self }
+        let mut live = Self { settings: controller.settings(config, gaps), controller, ..self };
+        let own_namespace = live.home().map(|(namespace, _)| namespace.into());
+        Arc::make_mut(&mut live.settings).own_namespace = own_namespace;
+        live
     }
 
     /// The namespace and the name of the install, as found or else as given.

@@ -1,4 +1,4 @@
-//! The subcommands, which answer "why did nothing happen?" by the controller's own rules. They never write.
+//! The subcommands, which answer "why did nothing happen?" by the controller's own rules. Only `control` writes.
 //!
 //! `offline` or `gather` fills an `Inventory`; from there on each command is a pure function to an `Answer`.
 
@@ -7,6 +7,7 @@ mod answer;
 mod args;
 mod audit;
 mod check;
+mod control;
 mod error;
 mod explain;
 mod files;
@@ -16,12 +17,14 @@ mod inventory;
 mod live;
 mod manager;
 mod object;
+mod obstacles;
 mod offline;
 mod plan;
 mod pods;
 mod reload;
 mod state;
 mod status;
+mod stored;
 mod survival;
 mod target;
 mod text;
@@ -32,7 +35,7 @@ use std::process::ExitCode;
 
 use self::activity::State;
 use self::answer::{Answer, Format, Gaps};
-pub use self::args::{Audit, Command, Completions, Explain, Input, Plan, Status, Wait};
+pub use self::args::{Audit, Command, Completions, Decide, Explain, Held, Hold, Input, Plan, Status, Wait};
 use self::error::Error;
 use self::inventory::{Inventory, Need, Purpose};
 use self::live::{Live, Reach};
@@ -51,6 +54,10 @@ pub async fn run(command: Command, config: Config, cli: clap::Command) -> ExitCo
         Command::Status(args) => status(args, &config, &mut gaps).await,
         Command::Audit(args) => audit::run(args, &config, &mut gaps).await,
         Command::Wait(args) => wait::run(args, &config, &mut gaps).await,
+        Command::Hold(args) => control::hold(args, &config, &mut gaps).await,
+        Command::Release(args) => control::release(args, &config, &mut gaps).await,
+        Command::Now(args) => control::now(args, &config, &mut gaps).await,
+        Command::Skip(args) => control::skip(args, &config, &mut gaps).await,
         Command::Completions(args) => completions(args, cli, &mut gaps),
     };
     let failed = failed.unwrap_or_else(|error| {

@@ -60,7 +60,7 @@ pub fn answer(
             unaffected.push(json);
             continue;
         }
-        let reload = Reload::of(entry, &inventory.settings, state.activity(object, &entry.workload.uid), now);
+        let reload = Reload::of(inventory, entry, state, now);
         pods += reload.pods.unwrap_or(0) as usize;
         uncounted |= reload.pods.is_none();
         let waits: Vec<&str> = reload.waits.iter().map(|(word, _)| word.as_str()).collect();
@@ -75,6 +75,8 @@ pub fn answer(
         row.push(cell(&judgement.reason));
         rows.push(row);
         json["strategy"] = reload.strategy.into();
+        json["canary"] = entry.policy.canary.into();
+        json["wave"] = entry.policy.wave.into();
         json["pods"] = reload.pods.into();
         json["keys"] = json!(judgement.keys);
         json["waits"] = reload.waits_json();
@@ -88,6 +90,13 @@ pub fn answer(
             true => inventory.listed.contains(&source.kind).then(|| format!("{source} was not found")),
             false => Some(format!("{source} is not in the input")),
         });
+    }
+    let waves: BTreeSet<i64> = workloads.iter().filter_map(|json| json["wave"].as_i64()).collect();
+    if waves.len() > 1 {
+        notes.push(format!("they go in {} waves, each once the one before has completed", waves.len()));
+    }
+    if workloads.len() > 1 && workloads.iter().any(|json| json["canary"] == true) {
+        notes.push("one workload goes first as a canary, and soaks".into());
     }
     let budget = inventory.settings.budget;
     if budget > 0 && workloads.len() > budget {

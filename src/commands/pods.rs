@@ -62,7 +62,8 @@ impl<'a> Pods<'a> {
         Self { live, workloads, owners: BTreeMap::new(), unread_owner: None }
     }
 
-    pub async fn each(&mut self, mut take: impl FnMut(Pod<'a>)) -> Result<(), Error> {
+    /// Hands on each pod, with its JSON.
+    pub async fn each(&mut self, mut take: impl FnMut(Pod<'a>, &[u8])) -> Result<(), Error> {
         let namespace = self.live.namespace.as_deref();
         let path = Api::path("v1", "pods", namespace);
         let query = Query { fields: NOT_FINISHED.into(), ..Query::default() };
@@ -84,7 +85,10 @@ impl<'a> Pods<'a> {
             }
             let readings = Readings::of(&pod);
             let is_leaving = pod.metadata.deletion_timestamp.is_some();
-            take(Pod { node: pod.node().into(), name: pod.metadata.name, is_leaving, readings, owner, workloads });
+            take(
+                Pod { node: pod.node().into(), name: pod.metadata.name, is_leaving, readings, owner, workloads },
+                bytes,
+            );
         }
         Ok(())
     }

@@ -2,8 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::activity::{Activity, Event, Pending, Progress};
-use super::inventory::WorkloadEntry;
+use super::activity::{Activity, Event, Pending, Progress, State};
+use super::inventory::{Inventory, WorkloadEntry};
+use super::obstacles;
 use crate::engine::{Closed, own_gates};
 use crate::model::edit::stamp_form;
 use crate::model::policy::Method;
@@ -27,7 +28,9 @@ pub struct Reload {
 }
 
 impl Reload {
-    pub fn of(entry: &WorkloadEntry, settings: &Settings, activity: Activity, now: Time) -> Self {
+    pub fn of(inventory: &Inventory, entry: &WorkloadEntry, state: &State, now: Time) -> Self {
+        let settings = &inventory.settings;
+        let activity = state.activity(&entry.object, &entry.workload.uid);
         if settings.webhook {
             let how = "--webhook-url is called, and the workload is left alone".into();
             return Self { strategy: "webhook", how, pods: Some(0), waits: Vec::new(), activity, notes: Vec::new() };
@@ -46,14 +49,15 @@ impl Reload {
             Method::RunJob => ("run-job", "one Job is made from its template".into()),
             Method::RecreateJob => ("recreate-job", "the Job is deleted and made again".into()),
         };
-        let mut waits = waits(entry, settings, now);
+        let mut waits = waits(inventory, entry, now);
         // A halt, a canary or the budget cannot be told from the workload alone.
         if let Some(pending) = &activity.pending
             && !waits.iter().any(|(word, _)| *word == pending.reason)
         {
             waits.push((pending.reason.clone(), pending.describe()));
         }
-        Self { strategy, how, pods: pods(entry), waits, activity, notes: notes(entry, settings) }
+        let notes = obstacles::of(inventory, entry).into_iter().chain(notes(entry, settings)).collect();
+        Self { strategy, how, pods: pods(entry), waits, activity, notes }
     }
 
     /// How its last reload went, in a word.
@@ -93,6 +97,7 @@ fn pods(entry: &WorkloadEntry) -> Option<u32> {
         None => workload.replicas?,
     };
     match workload.update {
+        _ if policy.method == Method::Stamp && workload.obstacle().is_some() => Some(0),
         Update::OnDelete if policy.method == Method::Stamp => Some(0),
         Update::Partition if policy.method == Method::Stamp => {
             number("/spec/updateStrategy/rollingUpdate/partition").map(|partition| all.saturating_sub(partition))
@@ -101,13 +106,15 @@ fn pods(entry: &WorkloadEntry) -> Option<u32> {
     }
 }
 
-fn waits(entry: &WorkloadEntry, settings: &Settings, now: Time) -> Vec<(String, String)> {
+fn waits(inventory: &Inventory, entry: &WorkloadEntry, now: Time) -> Vec<(String, String)> {
     let WorkloadEntry { policy, workload, .. } = entry;
     let describe = |closed: Closed| {
         let until = closed.until.map(|until| format!(", until {until}")).unwrap_or_default();
         (closed.reason.label().into(), format!("for {}{until}", closed.detail))
     };
-    let mut waits: Vec<_> = own_gates(workload, policy, None, None, settings, now).into_iter().map(describe).collect();
+    let namespace = inventory.namespace(entry.object.namespace());
+    let gates = own_gates(workload, policy, namespace, inventory.home(), &inventory.settings, now);
+    let mut waits: Vec<_> = gates.into_iter().map(describe).collect();
     if workload.paused && !workload.has_pause_mark() && policy.method == Method::Stamp {
         let message = "someone has set spec.paused: it is stamped, but no pod moves until they resume it";
         waits.push(("paused".into(), message.into()));
@@ -118,11 +125,8 @@ fn waits(entry: &WorkloadEntry, settings: &Settings, now: Time) -> Vec<(String, 
 fn notes(entry: &WorkloadEntry, settings: &Settings) -> Vec<String> {
     let stamps = entry.policy.method == Method::Stamp;
     let runs = entry.policy.method == Method::RunJob;
-    let update = entry.workload.update;
     let concurrency = entry.object.at("/spec/concurrencyPolicy");
     let notes = [
-        (stamps && update == Update::OnDelete, "its update strategy is OnDelete: the pods stay until they are deleted"),
-        (stamps && update == Update::Partition, "its update is partitioned: the pods below the partition stay"),
         (
             stamps && entry.object.at("/spec/strategy/type") == "Recreate",
             "its strategy is Recreate: every pod stops before a new one starts",

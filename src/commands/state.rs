@@ -5,18 +5,19 @@ use std::path::PathBuf;
 
 use serde_json::Value;
 
-use super::activity::{Event, Ledger, State};
+use super::activity::{Event, State};
 use super::answer::Gaps;
 use super::error::{Error, is_refusal};
 use super::files::Reader;
 use super::live::Live;
 use super::object::Subject;
+use super::stored::Ledgers;
 use crate::cluster::{Api, ApiError};
 use crate::ledger;
+use crate::model::digest::Content;
 use crate::model::json::text;
 use crate::model::record::shard_of;
-
-type Ledgers = BTreeMap<(String, String), Ledger>;
+use crate::model::{Source, SourceId};
 
 /// The ledger's Secrets, as `kubectl get -o yaml` prints them.
 pub fn in_files(paths: &[PathBuf], install: Option<&str>, gaps: &mut Gaps) -> State {
@@ -108,8 +109,9 @@ fn add_shard(ledgers: &mut Ledgers, secret: &Value, wanted: Option<&str>) -> Res
     if secret["type"] != ledger::SECRET_TYPE || wanted.is_some_and(|wanted| wanted != install) {
         return Ok(());
     }
-    let shard = ledger::decode(secret).map_err(|cause| Error::Shard { name: name.into(), cause })?;
-    ledgers.entry((text(&metadata["namespace"]).into(), install.into())).or_default().shards.push(shard);
+    let (shard, extras) =
+        ledger::decode_with_extras(secret).map_err(|cause| Error::Shard { name: name.into(), cause })?;
+    ledgers.entry((text(&metadata["namespace"]).into(), install.into())).or_default().add(shard, extras);
     Ok(())
 }
 
@@ -118,6 +120,13 @@ async fn events(live: &Live, namespace: Option<&str>) -> Result<Option<Vec<(Subj
     let keep = |json| events.extend(Event::read(&json));
     let read = live.each(&Api::path("v1", "events", namespace), "source=reloader", false, keep).await;
     unless_refused(read.map(|()| events), "list events")
+}
+
+/// The digest of a source's data, to compare with the ledger's. `None` if it may not be read.
+pub async fn content(live: &Live, namespace: &str, source: &SourceId) -> Result<Option<Content>, Error> {
+    let path = format!("{}/{}", Api::path("v1", source.kind.plural(), Some(namespace)), source.name);
+    let reply = unless_refused(live.api.read(&path).await, &format!("read {source}"))?;
+    Ok(reply.and_then(|reply| Source::read(source.kind, &reply.body, &live.settings).ok()).map(|it| it.content))
 }
 
 fn unless_refused<T>(result: Result<T, ApiError>, action: &str) -> Result<Option<T>, Error> {

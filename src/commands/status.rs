@@ -47,7 +47,7 @@ impl<'a> Report<'a> {
     pub fn answer(&self, exit_code: bool, now: Time, gaps: &mut Gaps) -> Answer {
         let mut page = Page::default();
         let pending = self.pending(&mut page, now);
-        let mut json = json!({"pending": pending, "rolling": [], "failed": []});
+        let mut json = json!({"pending": pending, "rolling": [], "soaking": [], "failed": []});
         self.progress(&mut page, &mut json);
         page.gap();
         self.origin(&mut page, &mut json, now);
@@ -129,7 +129,7 @@ impl<'a> Report<'a> {
 
         let mut ledgers = Vec::new();
         for ((namespace, install), ledger) in self.state.ledgers.iter().flatten() {
-            let written = ledger.written_at();
+            let written = ledger.written_at;
             page.line(
                 PLAIN,
                 &format!("From the ledger of {namespace}/{install}, last written {} ago.", age(now - written)),

@@ -37,6 +37,12 @@ pub fn data_source(first: &str, second: Option<&str>) -> Result<SourceId, Error>
     }
 }
 
+/// Reads `namespace/shop`, or `ns shop`.
+pub fn namespace_object<'a>(first: &'a str, second: Option<&'a str>) -> Option<&'a str> {
+    let (word, name) = split(first, second, "").ok()?;
+    is_among(word, ["Namespace", "namespaces", "ns"], "v1").then_some(name)
+}
+
 /// The API group of an `apiVersion`.
 pub fn group(api_version: &str) -> &str {
     api_version.rsplit_once('/').map_or("", |(group, _)| group)

@@ -96,6 +96,7 @@ fn words(inventory: &Inventory, entry: &WorkloadEntry, kind: SourceKind, verdict
     let auto = name(Annotation::Auto);
     let search = name(Annotation::Search);
     let matched = name(Annotation::Match);
+    let by_namespace = inventory.namespace(entry.object.namespace()).and_then(|it| it.auto_reload_all);
     match verdict {
         Verdict::KindNotWatched if kind == SourceKind::SecretProviderClass => {
             ("kind-not-watched", "SecretProviderClasses are watched only under --enable-csi-integration".into())
@@ -114,6 +115,9 @@ fn words(inventory: &Inventory, entry: &WorkloadEntry, kind: SourceKind, verdict
         Verdict::Auto => ("auto", format!("referenced, and {auto} is true")),
         Verdict::KindAuto => ("kind-auto", format!("referenced, and {} is true", name(kind.auto()))),
         Verdict::Matched => ("matched", format!("referenced, {search} is true, and it carries {matched}")),
+        Verdict::AutoAll if by_namespace.is_some() => {
+            ("auto-reload-all", format!("referenced, and its Namespace has {}", name(Annotation::AutoReloadAll)))
+        }
         Verdict::AutoAll => ("auto-reload-all", "referenced, under --auto-reload-all".into()),
         Verdict::Unmatched => ("unmatched", format!("{search} is true, but the {} lacks {matched}", kind.name())),
         Verdict::NotOptedIn => {
@@ -127,8 +131,11 @@ fn words(inventory: &Inventory, entry: &WorkloadEntry, kind: SourceKind, verdict
                         crate::model::annotation::quote(value)
                     )
                 }
-                None if settings.auto_reload_all && entry.workload.family.is_batch() => {
+                None if by_namespace.unwrap_or(settings.auto_reload_all) && entry.workload.family.is_batch() => {
                     format!("--auto-reload-all starts no Jobs: set {auto}: \"true\"")
+                }
+                None if settings.auto_reload_all && !entry.policy.is_opted_in() => {
+                    format!("its Namespace turns {} off: set {auto}: \"true\"", name(Annotation::AutoReloadAll))
                 }
                 None if entry.policy.is_opted_in() => {
                     format!("no annotation covers it: add it to {}", name(kind.reload()))

@@ -3,5 +3,5 @@
 pub mod format;
 mod store;
 
-pub(crate) use store::Ledger;
 pub use store::{INSTALL_LABEL, SECRET_TYPE, decode, shard_name};
+pub(crate) use store::{Ledger, decode_with_extras};

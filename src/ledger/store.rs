@@ -50,7 +50,13 @@ fn payload(secret: &Secret) -> &[u8] {
 
 /// Unpacks a Secret of the ledger, whatever its age.
 pub fn decode(secret: &serde_json::Value) -> Result<Shard, Distrust> {
-    format::decode(&STANDARD.decode(secret["data"][DATA_KEY].as_str().unwrap_or_default()).unwrap_or_default())
+    decode_with_extras(secret).map(|(shard, _)| shard)
+}
+
+pub(crate) fn decode_with_extras(secret: &serde_json::Value) -> Result<(Shard, Extras), Distrust> {
+    format::decode_with_extras(
+        &STANDARD.decode(secret["data"][DATA_KEY].as_str().unwrap_or_default()).unwrap_or_default(),
+    )
 }
 
 #[derive(Debug, thiserror::Error)]

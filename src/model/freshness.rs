@@ -118,6 +118,18 @@ impl Written {
         }
     }
 
+    /// The same, given when the controller saw the data change. `None` if this write is clearly a later one.
+    pub fn seen_at(self, seen: Time) -> Option<Self> {
+        match seen.seconds() - self.time().seconds() {
+            // Nothing would show a write since then.
+            _ if matches!(self, Self::NotBefore(_)) => Some(Self::NotBefore(seen.max(self.time()))),
+            // It saw a write that left no date, such as the removal of a key.
+            lag if lag > EDGE_SECONDS => Some(Self::At(seen)),
+            lag if lag >= 0 => Some(Self::At(self.time())),
+            _ => None,
+        }
+    }
+
     pub fn time(self) -> Time {
         match self {
             Self::At(time) | Self::Probably(time) | Self::NotBefore(time) => time,

@@ -20,7 +20,7 @@ pub struct NamespaceSettings {
     pub(crate) version: u64,
     pub(crate) annotations: Box<[(Annotation, Box<str>)]>,
     pub(super) inherited: Inherited,
-    pub(super) auto_reload_all: Option<bool>,
+    pub(crate) auto_reload_all: Option<bool>,
     pub(crate) hold: Option<Hold>,
     /// It counts only on the controller's own Namespace.
     pub(crate) hold_all: Option<Hold>,

@@ -4,6 +4,8 @@ mod check;
 mod explain;
 mod help;
 mod input;
+mod namespaces;
+mod obstacles;
 mod plan;
 mod repositories;
 mod usage;

@@ -106,6 +106,31 @@ fn every_pod_is_named_for_its_owner_and_judged_by_how_it_reads() {
 }
 
 #[test]
+fn the_controller_dates_what_managed_fields_cannot() {
+    let s = Sandbox::new();
+    let applied = |release, value| secret("db").labelled("release", release).entry("key", value);
+    s.api.apply(&s.ns, &applied("1", "first"), "pipeline");
+    s.add([secret("cut").entry("extra", "x")]);
+    let_time_pass();
+    let held = deployment("held").auto().annotated(HOLD, "true").using(env_from(SECRET, "cut"));
+    s.add([held, deployment("web").auto().using(env_from(SECRET, "db"))]);
+    let controller = s.start(&[]);
+    let_time_pass();
+    s.api.patch(SECRET, &s.ns, "cut", &json!({"data": {"extra": null}}));
+    s.api.apply(&s.ns, &applied("2", "second"), "pipeline");
+    s.fresh("web");
+    let_time_pass();
+    s.api.apply(&s.ns, &applied("3", "second"), "pipeline");
+    let rows = [("Deployment/held cut", "stale"), ("Deployment/web db", "current")];
+    until("the ledger to date both", || states(&judge(&s, "audit").1) == expected(&rows));
+
+    // The controller's word does not cover a write that it has not seen.
+    controller.signal("STOP");
+    s.api.apply(&s.ns, &applied("4", "third"), "pipeline");
+    assert_eq!(states(&judge(&s, "audit secret/db").1), expected(&[("Deployment/web db", "stale?")]));
+}
+
+#[test]
 fn a_kind_that_may_not_be_listed_makes_it_incomplete() {
     let s = Sandbox::with_rules(&Cluster::shared(), &[]);
     s.add([secret("db"), deployment("web").using(env_from(SECRET, "db"))]);

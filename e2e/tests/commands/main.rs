@@ -1,9 +1,11 @@
 //! The subcommands against a cluster, and the controller beside the tools that also write workloads.
 
 mod audit;
+mod controls;
 mod crossplane;
 mod gitops;
 mod live;
+mod operators;
 mod questions;
 mod status;
 mod wait;

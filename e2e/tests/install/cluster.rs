@@ -15,14 +15,14 @@ pub fn alone() -> MutexGuard<'static, ()> {
 }
 
 /// Installs the chart in the sandbox's home, given the entries of the map `reloader`.
-fn install(s: &Sandbox, entries: &str) -> Objects {
+pub fn install(s: &Sandbox, entries: &str) -> Objects {
     let mut command = s.cluster.command(helm());
     command.args(["install", RELEASE]).arg(chart_dir()).args(["--namespace", &s.home, "--values=-"]);
     run_with_input(&mut command, &format!("{{fullnameOverride: {}, reloader: {{{entries}}}}}", s.home)).success();
     Objects::parse(&run(s.cluster.command(helm()).args(["get", "manifest", RELEASE, "--namespace", &s.home])).success())
 }
 
-fn start(s: &Sandbox, installed: &Objects) -> Controller {
+pub fn start(s: &Sandbox, installed: &Objects) -> Controller {
     let (home, account) = (installed.one("Deployment").namespace(), installed.pod().text("/serviceAccountName"));
     // The authorizer learns of roles from watches, and of this last one no sooner than of the others.
     s.cluster.grant(home, account, "", &[]);

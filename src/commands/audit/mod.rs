@@ -2,6 +2,7 @@
 
 mod findings;
 mod report;
+mod witness;
 
 use self::findings::Findings;
 use self::report::Report;
@@ -24,12 +25,13 @@ pub async fn run(args: &Audit, config: &Config, gaps: &mut Gaps) -> Result<bool,
     let progress = Progress::new();
     progress.show("Reading workloads and sources");
     let need = only.as_ref().map_or(Need::Everything, Need::Users);
-    let inventory = gather::read(&live, need, Purpose::Proof, gaps).await?;
+    let mut inventory = gather::read(&live, need, Purpose::Proof, gaps).await?;
+    witness::correct_dates(&live, &mut inventory).await?;
 
     let mut findings = Findings::new(&inventory, only.as_ref());
     let mut pods = Pods::new(&live, &inventory);
     let mut read = 0;
-    let take = |pod| {
+    let take = |pod, _: &[u8]| {
         findings.add(pod);
         read += 1;
         if read % PROGRESS_STEP == 0 {

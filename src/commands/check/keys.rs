@@ -4,13 +4,11 @@ use std::collections::BTreeSet;
 
 use super::nested;
 use super::review::{ANNOTATIONS, Level, Review};
-use super::spelling::{self, Key};
+use super::spelling::{self, COUNTERPARTS, Key};
 use crate::commands::inventory::{Inventory, WorkloadEntry};
 use crate::model::Annotation;
 use crate::model::annotation::{boolean, quote};
 use crate::model::json::items;
-
-const LABELS: &str = "/metadata/labels";
 
 /// The namespace and key of each annotation that kustomize's `commonAnnotations` seems to have put on everything.
 pub type Blanket<'a> = BTreeSet<(&'a str, Annotation)>;
@@ -45,6 +43,11 @@ pub fn workload(review: &mut Review, entry: &WorkloadEntry) {
                 };
                 let message = format!("{name}: belongs on a ConfigMap or Secret, not on this {kind}; {instead}");
                 review.add(Level::Finding, path, message);
+            } else if !annotation.is_for_workloads() {
+                let own = COUNTERPARTS.iter().find(|(_, on_namespace)| *on_namespace == annotation);
+                let own = review.name(own.map_or(Annotation::Hold, |(on_workload, _)| *on_workload));
+                let message = format!("{name}: belongs on a Namespace, not on this {kind}; a workload takes {own}");
+                review.add(Level::Finding, path, message);
             } else if annotation == Annotation::PausedAt && !entry.workload.family.capabilities().pauses {
                 let message = format!("{name}: is written by the controller, and only on a Deployment");
                 review.add(Level::Finding, path, message);
@@ -77,12 +80,16 @@ pub fn other(review: &mut Review, is_source: bool, blanket: &Blanket) {
     }
     for (annotation, path) in known_keys(review, ANNOTATIONS, Level::finding_if(!object.is_custom()), false) {
         let name = review.name(annotation);
-        let home = if annotation.is_for_sources() { "a ConfigMap or Secret" } else { "a workload" };
+        let home = match annotation {
+            _ if annotation.is_for_sources() => "a ConfigMap or Secret",
+            _ if annotation.is_for_workloads() => "a workload",
+            _ => "a Namespace",
+        };
         if (is_source && annotation.is_for_sources()) || blanket.contains(&(object.namespace(), annotation)) {
             continue;
         }
         if object.is_custom() {
-            let or = if annotation.is_for_sources() { "" } else { ", or --workload-kind names this kind" };
+            let or = if annotation.is_for_workloads() { ", or --workload-kind names this kind" } else { "" };
             let message = format!("{name}: has no effect unless the {kind}'s operator copies it to {home}{or}");
             review.add(Level::Note, path, message);
         } else {
@@ -92,18 +99,14 @@ pub fn other(review: &mut Review, is_source: bool, blanket: &Blanket) {
     }
     // With a selector, such a label may well be meant.
     if is_source && review.inventory.settings.scope.source_selector.is_none() {
-        for name in [Annotation::Match, Annotation::Ignore].map(|annotation| review.name(annotation)) {
-            if object.at(ANNOTATIONS)[name].is_null() && !object.at(LABELS)[name].is_null() {
-                let message = format!("{name}: is not read from metadata.labels; move it to metadata.annotations");
-                review.add(Level::Finding, format!("{LABELS}/{name}"), message);
-            }
-        }
+        review.if_only_a_label(Annotation::Match);
+        review.if_only_a_label(Annotation::Ignore);
     }
     nested::other(review);
 }
 
 /// Reviews the spelling and the types at `place`, and gives the controller's annotations there, with their paths.
-fn known_keys(review: &mut Review, place: &str, level: Level, is_patch: bool) -> Vec<(Annotation, String)> {
+pub fn known_keys(review: &mut Review, place: &str, level: Level, is_patch: bool) -> Vec<(Annotation, String)> {
     let names = &review.inventory.settings.names;
     let mut known = Vec::new();
     for (key, value) in review.object.at(place).as_object().into_iter().flatten() {

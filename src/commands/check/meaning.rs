@@ -2,7 +2,7 @@
 
 use super::review::{Level, Review};
 use crate::commands::inventory::{Presence, WorkloadEntry};
-use crate::commands::verdict;
+use crate::commands::{obstacles, verdict};
 use crate::model::annotation::{boolean, quote};
 use crate::model::json::items;
 use crate::model::names::NameList;
@@ -42,20 +42,21 @@ pub fn workload(review: &mut Review, entry: &WorkloadEntry) {
     }
 }
 
-/// Notes a watched workload whose pods count as ready from their first moment.
-pub fn readiness(review: &mut Review, entry: &WorkloadEntry) {
+/// Notes what keeps a watched workload's reload from replacing its pods, or from showing that the new ones work.
+pub fn pods(review: &mut Review, entry: &WorkloadEntry) {
     let inventory = review.inventory;
-    let template = &inventory.settings.kind(entry.workload.key.kind).template;
-    let pod = entry.object.at(&format!("{template}/spec"));
-    let containers = items(&pod["containers"]);
-    // A patch may leave the probe to its base, as it does the selector or the image.
-    let is_whole = entry.is_whole() && !containers.is_empty() && containers.iter().all(|it| it["image"].is_string());
     let is_watched = entry.policy.is_opted_in() && inventory.out_of_scope(entry).is_none();
-    if !is_whole || !is_watched || entry.workload.family.is_batch() || verdict::concerned(inventory, entry).is_empty() {
+    if !is_watched || entry.workload.family.is_batch() || verdict::concerned(inventory, entry).is_empty() {
         return;
     }
-    let mut all = containers.iter().chain(items(&pod["initContainers"]));
-    if !all.any(|container| container["readinessProbe"].is_object()) {
+    if let Some(obstacle) = obstacles::of(inventory, entry) {
+        review.add(Level::Note, String::new(), obstacle);
+    }
+    // A patch may leave the probe to its base, as it does the selector or the image.
+    let template = &inventory.settings.kind(entry.workload.key.kind).template;
+    let containers = items(entry.object.at(&format!("{template}/spec/containers")));
+    let is_whole = entry.is_whole() && !containers.is_empty() && containers.iter().all(|it| it["image"].is_string());
+    if is_whole && !entry.workload.has_readiness_probe() {
         let message = "it has no readiness probe, so Kubernetes replaces all of its pods before any can fail";
         review.add(Level::Note, String::new(), message.into());
     }
@@ -68,7 +69,14 @@ fn idle(review: &mut Review, entry: &WorkloadEntry) {
         theirs.kind == ours.kind && theirs.name == ours.name && other.policy.is_opted_in()
     };
     let message = format!("has no effect without an opt-in, such as {}: \"true\"", review.name(Annotation::Auto));
-    let others = [Annotation::PausePeriod, Annotation::Strategy, Annotation::Keys];
+    let others = [
+        Annotation::PausePeriod,
+        Annotation::Strategy,
+        Annotation::Keys,
+        Annotation::Soak,
+        Annotation::Canary,
+        Annotation::Wave,
+    ];
     for annotation in others.into_iter().chain(SourceKind::ALL.map(SourceKind::exclude)) {
         if entry.workload.annotation(annotation).is_none() {
             continue;

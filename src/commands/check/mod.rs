@@ -2,6 +2,7 @@
 
 mod keys;
 mod meaning;
+mod namespace;
 pub mod nested;
 mod report;
 mod review;
@@ -44,7 +45,7 @@ pub fn answer(inventory: &Inventory, for_github: bool, gaps: &mut Gaps) -> Answe
     let mut reviews = Vec::new();
     for entry in &inventory.workloads {
         let mut review = review_workload(inventory, entry);
-        meaning::readiness(&mut review, entry);
+        meaning::pods(&mut review, entry);
         reviews.push(review);
     }
     for source in &inventory.sources {
@@ -55,7 +56,11 @@ pub fn answer(inventory: &Inventory, for_github: bool, gaps: &mut Gaps) -> Answe
     }
     for object in &inventory.others {
         let mut review = Review::new(inventory, object);
-        keys::other(&mut review, false, &blanket);
+        if object.is("Namespace", "v1") {
+            namespace::review(&mut review, &blanket);
+        } else {
+            keys::other(&mut review, false, &blanket);
+        }
         reviews.push(review);
     }
     report::answer(inventory, &reviews, for_github, gaps)

@@ -8,6 +8,7 @@ use crate::commands::files::yaml;
 use crate::commands::inventory::read_marks;
 use crate::commands::object::Object;
 use crate::model::json::text;
+use crate::model::namespace::NamespaceSettings;
 use crate::model::{Annotation, AnnotationNames, Policy, Settings, SourceKind, Workload};
 
 /// The cluster's own records are nobody's manifest.
@@ -157,7 +158,7 @@ pub fn workload(review: &mut Review, workload: &Workload) {
         let is_read = Some(&found.parent) == review.template.as_ref();
         let message = match found.key {
             _ if is_read || found.parent.ends_with("/matchLabels") => continue,
-            Key::Known(annotation) if !annotation.is_for_sources() && workload.annotation(annotation).is_none() => {
+            Key::Known(annotation) if annotation.is_for_workloads() && workload.annotation(annotation).is_none() => {
                 format!("{}: is not read from {}; move it to metadata.annotations", found.text, found.place())
             }
             Key::Misspelt(nearest) => {
@@ -191,6 +192,10 @@ fn unreadable(annotation: Annotation, value: &str, settings: &Settings) -> Optio
     let metadata = json!({"name": "any", "annotations": {settings.names.of(annotation): value}});
     let problems = if annotation.is_for_sources() {
         read_marks(SourceKind::ConfigMap, &metadata, settings).ok()?.1
+    } else if !annotation.is_for_workloads() {
+        NamespaceSettings::read(&json!({"metadata": metadata}), &Settings { own_namespace: None, ..settings.clone() })
+            .ok()?
+            .problems
     } else {
         let spec = json!({"selector": {"app": "any"}, "template": {"spec": {"containers": [{}]}}});
         let object = json!({"metadata": metadata, "spec": spec});

@@ -74,6 +74,16 @@ impl<'a> Review<'a> {
         self.add(Level::Note, self.path(annotation), format!("{}: {message}", self.name(annotation)));
     }
 
+    /// Finds an annotation that was written among the object's labels.
+    pub fn if_only_a_label(&mut self, annotation: Annotation) {
+        const LABELS: &str = "/metadata/labels";
+        let name = self.name(annotation);
+        if self.object.at(ANNOTATIONS)[name].is_null() && !self.object.at(LABELS)[name].is_null() {
+            let message = format!("{name}: is not read from metadata.labels; move it to metadata.annotations");
+            self.add(Level::Finding, format!("{LABELS}/{name}"), message);
+        }
+    }
+
     /// What the controller itself would warn about.
     pub fn problems(&mut self, problems: &[Problem]) {
         for problem in problems {

@@ -7,7 +7,14 @@ use crate::model::{Annotation, AnnotationNames, SourceKind, stamp};
 
 const DOMAIN: &str = "reloader.stakater.com";
 /// Written by this controller or by Stakater's.
-const WRITTEN: [&str; 3] = [stamp::ANNOTATION, stamp::RECEIPT_ANNOTATION, "reloader.stakater.com/meta-info"];
+const WRITTEN: [&str; 4] =
+    [stamp::ANNOTATION, stamp::RECEIPT_ANNOTATION, "reloader/wait", "reloader.stakater.com/meta-info"];
+/// What a workload takes, and the key that says the same on a Namespace.
+pub const COUNTERPARTS: [(Annotation, Annotation); 3] = [
+    (Annotation::Auto, Annotation::AutoReloadAll),
+    (Annotation::Strategy, Annotation::NamespaceStrategy),
+    (Annotation::PausePeriod, Annotation::NamespacePause),
+];
 /// No real key is longer, and a distance costs the key's length.
 const MAX_KEY_BYTES: usize = 320;
 

@@ -7,20 +7,19 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep, timeout};
 
-use self::standing::{Case, Change, Standing, Witness};
+use self::standing::{Case, Change, SeenPod, Standing, Witness};
 use super::answer::Gaps;
 use super::args::Wait;
-use super::error::{Error, is_refusal};
+use super::error::Error;
 use super::inventory::{Need, Presence, Purpose};
 use super::live::{Live, Reach, place};
 use super::object::Subject;
-use super::pods::{Pod, Pods};
+use super::pods::Pods;
 use super::text::{BAD, BOLD, GOOD, PLAIN, Page, WARN, count, duration};
 use super::{gather, state, target, verdict};
-use crate::cluster::Api;
 use crate::config::Config;
-use crate::model::digest::Content;
-use crate::model::{Source, SourceId};
+use crate::model::SourceId;
+use crate::model::pod_status::PodStatus;
 
 /// It looks often at first, and then ever less, since each look lists the namespace's pods.
 const FIRST_PAUSE: Duration = Duration::from_millis(500);
@@ -84,7 +83,7 @@ async fn look(live: &mut Live, source: &SourceId, began: Instant) -> Result<Stan
     let live = &*live;
     let namespace = live.namespace.as_deref().unwrap_or_default();
     let state = state::of_workloads(live, Some(namespace)).await?;
-    let content = if state.ledgers.is_some() { content(live, namespace, source).await? } else { None };
+    let content = if state.ledgers.is_some() { state::content(live, namespace, source).await? } else { None };
     let mut gaps = Gaps::default();
     let inventory = gather::read(live, Need::Users(source), Purpose::Proof, &mut gaps).await?;
     if let Some(error) = gaps.errors.pop() {
@@ -93,9 +92,10 @@ async fn look(live: &mut Live, source: &SourceId, began: Instant) -> Result<Stan
     let Presence::Found(found) = inventory.source(namespace, source) else {
         return Err(Error::NotFound { what: source.to_string(), place: place(Some(namespace)) });
     };
-    let mut pods: Vec<Pod> = Vec::new();
+    let mut pods: Vec<SeenPod> = Vec::new();
     let mut lister = Pods::new(live, &inventory);
-    lister.each(|pod| pods.push(pod)).await?;
+    let status = |json: &[u8]| PodStatus::read(&serde_json::from_slice(json).ok()?);
+    lister.each(|pod, json| pods.push(SeenPod { pod, status: status(json) })).await?;
     if let Some(error) = lister.unread_owner {
         return Err(error);
     }
@@ -106,7 +106,7 @@ async fn look(live: &mut Live, source: &SourceId, began: Instant) -> Result<Stan
     let witness = Witness {
         state: &state,
         is_running: live.controller.is_running(),
-        heartbeat: live.controller.install().map(|install| install.beat.at),
+        heartbeat: live.controller.install().map(|install| &install.beat),
         reaction: debounce.saturating_mul(DEBOUNCE_STRETCH).saturating_add(MARGIN),
         has_had_time: began.elapsed() >= debounce.saturating_add(MARGIN) || live.controller.is_running() == Some(false),
     };
@@ -114,23 +114,12 @@ async fn look(live: &mut Live, source: &SourceId, began: Instant) -> Result<Stan
     // A Job has no pod that keeps running, and reads the source anew at each run.
     for entry in inventory.workloads.iter().filter(|entry| !entry.workload.family.is_batch()) {
         if verdict::judge(&inventory, entry, source).reloads {
-            let is_its = |pod: &&Pod| pod.workloads.iter().any(|it| it.workload.key == entry.workload.key);
-            let pods: Vec<&Pod> = pods.iter().filter(is_its).collect();
-            let case = Case { entry, pods: &pods, change: &change, witness: &witness };
-            standings.insert(entry.object.subject(), case.standing());
+            let is_its = |seen: &&SeenPod| seen.pod.workloads.iter().any(|it| it.workload.key == entry.workload.key);
+            let pods: Vec<&SeenPod> = pods.iter().filter(is_its).collect();
+            standings.insert(entry.object.subject(), Case::new(entry, &pods, change, &witness).standing());
         }
     }
     Ok(standings)
-}
-
-/// The digest of the source's data, to compare with the ledger's.
-async fn content(live: &Live, namespace: &str, source: &SourceId) -> Result<Option<Content>, Error> {
-    let path = format!("{}/{}", Api::path("v1", source.kind.plural(), Some(namespace)), source.name);
-    match live.api.read(&path).await {
-        Ok(reply) => Ok(Source::read(source.kind, &reply.body, &live.settings).ok().map(|source| source.content)),
-        Err(error) if is_refusal(&error) => Ok(None),
-        Err(error) => Err(Error::api(format!("read {source}"))(error)),
-    }
 }
 
 fn tell_news(before: &Standings, now: &Standings, page: &mut Page) {

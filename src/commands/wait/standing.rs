@@ -5,11 +5,14 @@ use std::time::Duration;
 use crate::commands::activity::{Activity, Event, Progress, State};
 use crate::commands::inventory::WorkloadEntry;
 use crate::commands::pods::{Pod, about_pinned};
+use crate::commands::stored::{Knowledge, Stored};
 use crate::commands::text::count;
 use crate::engine::Reason;
+use crate::heartbeat::Beat;
 use crate::model::digest::Content;
 use crate::model::freshness::{Dates, Freshness, Written, is_created_after};
-use crate::model::record::{self, Wait};
+use crate::model::pod_status::PodStatus;
+use crate::model::record::Wait;
 use crate::model::{SourceId, Time};
 
 #[derive(Clone, PartialEq, Eq)]
@@ -20,6 +23,7 @@ pub enum Standing {
 }
 
 /// Today's version of the source.
+#[derive(Clone, Copy)]
 pub struct Change<'a> {
     pub source: &'a SourceId,
     pub dates: Dates,
@@ -31,151 +35,181 @@ pub struct Change<'a> {
 pub struct Witness<'a> {
     pub state: &'a State,
     pub is_running: Option<bool>,
-    pub heartbeat: Option<Time>,
+    pub heartbeat: Option<&'a Beat>,
     /// The longest that a change can take to become a reload, or an event about its wait.
     pub reaction: Duration,
     /// Whether `wait` itself has run for long enough for the usual change to have done so.
     pub has_had_time: bool,
 }
 
-/// What the ledger says of today's data.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Word {
-    /// The controller has nothing left to do for it.
-    Settled,
-    /// It has seen it, at about this time, and the reload is pending.
-    Pending(Option<Time>),
-    Unseen,
-    /// The ledger or the data may not be read, or the workload has no record.
-    None,
+pub struct SeenPod<'a> {
+    pub pod: Pod<'a>,
+    pub status: Option<PodStatus>,
 }
 
 pub struct Case<'a> {
-    pub entry: &'a WorkloadEntry,
-    pub pods: &'a [&'a Pod<'a>],
-    pub change: &'a Change<'a>,
-    pub witness: &'a Witness<'a>,
+    entry: &'a WorkloadEntry,
+    pods: &'a [&'a SeenPod<'a>],
+    change: Change<'a>,
+    witness: &'a Witness<'a>,
+    activity: Activity,
+    stored: Option<Stored<'a>>,
+    /// `None` if the ledger or the data may not be read, or the workload has no record.
+    knowledge: Option<Knowledge>,
 }
 
-impl Case<'_> {
-    pub fn standing(&self) -> Standing {
-        // The new pods would look current, and most likely have the old data.
-        if self
-            .pods
-            .iter()
-            .any(|pod| pod.uses(self.change.source) && self.change.dates.is_pinned_by(pod.readings.created))
-        {
-            return Standing::Failed(about_pinned(self.change.source));
+impl<'a> Case<'a> {
+    pub fn new(
+        entry: &'a WorkloadEntry,
+        pods: &'a [&'a SeenPod],
+        mut change: Change<'a>,
+        witness: &'a Witness,
+    ) -> Self {
+        let WorkloadEntry { object, workload, policy, .. } = entry;
+        let stored = witness.state.stored(&workload.uid);
+        let keys = policy.counted_keys(workload, change.source);
+        let knowledge = stored.zip(change.content).and_then(|(it, content)| it.knowledge(change.source, content, keys));
+        let seen = stored.and_then(|stored| stored.changed_at(change.source));
+        if let Some(written) = seen.and_then(|seen| change.dates.written.seen_at(seen)) {
+            change.dates.written = written;
         }
-        let workload = &self.entry.workload;
-        let activity = self.witness.state.activity(&self.entry.object, &workload.uid);
-        let word = self.word();
-        let old = self.pods.iter().filter(|pod| !self.has_the_data(pod, word, &activity)).count();
-        let is_available = workload.rollout.complete || workload.rollout.unjudged || self.is_only_restarted();
-        let is_unseen = match word {
-            Word::Unseen => self.witness.is_running != Some(false),
+        Self {
+            entry,
+            pods,
+            change,
+            witness,
+            activity: witness.state.activity(object, &workload.uid),
+            stored,
+            knowledge,
+        }
+    }
+
+    pub fn standing(&self) -> Standing {
+        let Change { source, dates, .. } = self.change;
+        // The new pods would look current, and most likely have the old data.
+        if self.pods().any(|pod| pod.uses(source) && dates.is_pinned_by(pod.readings.created)) {
+            return Standing::Failed(about_pinned(source));
+        }
+        let old = self.pods().filter(|pod| !self.has_the_data(pod)).count();
+        let is_unseen = match self.knowledge {
+            Some(Knowledge::Unseen) => self.witness.is_running != Some(false),
+            Some(Knowledge::Settled | Knowledge::Pending) => false,
             // A removed key leaves no date, so the pods look current until the controller acts.
-            Word::None => !self.witness.has_had_time,
-            Word::Settled | Word::Pending(_) => false,
+            None => !self.witness.has_had_time,
         };
-        if old == 0 && is_available && !is_unseen {
+        if old == 0 && self.is_available() && !is_unseen {
             return Standing::Done;
         }
-        if let Some(failure) = self.failure(word, &activity) {
+        if let Some(failure) = self.halt().or_else(|| self.crash()).or_else(|| self.failure()) {
             return Standing::Failed(failure);
         }
-        Standing::Waiting(match &activity.pending {
-            Some(pending) => format!("{}: {}", pending.reason, pending.describe()),
-            None if old > 0 => format!("{old} of {} from before the change", count(self.pods.len(), "pod")),
-            None if !is_available => "not all of its pods are available yet".into(),
-            None => "the controller has yet to confirm it".into(),
+        Standing::Waiting(match (&self.activity.pending, &self.activity.last) {
+            (Some(pending), _) => format!("{}: {}", pending.reason, pending.describe()),
+            (_, Some(last)) if last.leaves_old_pods() && self.is_of_change(last) => last.message.clone(),
+            _ if old > 0 => format!("{old} of {} from before the change", count(self.pods.len(), "pod")),
+            _ if !self.is_available() => "not all of its pods are available yet".into(),
+            _ => "the controller has yet to confirm it".into(),
         })
     }
 
-    /// Under `OnDelete`, pods that were evicted one by one may never make the status say "complete".
-    fn is_only_restarted(&self) -> bool {
-        self.entry.workload.rollout.available && !self.entry.workload.rolls_all_pods()
+    fn pods(&self) -> impl Iterator<Item = &Pod<'a>> {
+        self.pods.iter().map(|seen| &seen.pod)
     }
 
-    fn word(&self) -> Word {
-        let WorkloadEntry { workload, policy, .. } = self.entry;
-        let Some(((shard, record), content)) = self.witness.state.record(&workload.uid).zip(self.change.content) else {
-            return Word::None;
-        };
-        let Some(edge) = record.edges.iter().find(|edge| edge.source == *self.change.source) else { return Word::None };
-        let digest = content.digest(policy.counted_keys(workload, self.change.source));
-        let today = record::State::Data(shard.key.seal(&workload.uid, &digest));
-        match edge.due {
-            Some(due) if due == today => Word::Pending(record.waiting.map(|waiting| waiting.since)),
-            None if edge.started == today => Word::Settled,
-            _ => Word::Unseen,
+    fn written(&self) -> Time {
+        self.change.dates.written.time()
+    }
+
+    fn is_of_change(&self, event: &Event) -> bool {
+        event.at.seconds() >= self.written().seconds()
+    }
+
+    fn is_available(&self) -> bool {
+        let workload = &self.entry.workload;
+        if workload.rollout.unjudged {
+            // Its status does not say, so its pods must.
+            let is_ready = |seen: &&SeenPod| seen.status.as_ref().is_some_and(|it| it.pod.ready_since.is_some());
+            return self.pods.iter().all(is_ready) && self.pods.len() >= workload.replicas.unwrap_or(0) as usize;
         }
+        // Under `OnDelete`, pods that were evicted one by one may never make the status say "complete".
+        workload.rollout.complete || (workload.rollout.available && !workload.rolls_all_pods())
     }
 
-    fn has_the_data(&self, pod: &Pod, word: Word, activity: &Activity) -> bool {
-        let Change { source, dates, .. } = *self.change;
-        let written = dates.written;
-        let is_proven = match pod.readings.freshness(source, Some(&dates)) {
-            Some(Freshness::Current) => true,
-            _ => is_created_after(pod.readings.created, written.time()) && !matches!(written, Written::NotBefore(_)),
-        };
-        // While a reload for the source is pending, the date may be that of an earlier change.
-        if let Some(seen) = self.pending_since(word, activity) {
-            return is_proven && is_created_after(pod.readings.created, seen);
+    fn has_the_data(&self, pod: &Pod) -> bool {
+        let Change { source, dates, .. } = self.change;
+        let is_dated = !matches!(dates.written, Written::NotBefore(_));
+        let is_proven = pod.readings.freshness(source, Some(&dates)) == Some(Freshness::Current)
+            || (is_dated && is_created_after(pod.readings.created, self.written()));
+        match &self.activity.pending {
+            // Without the ledger, the date may be that of an earlier change.
+            Some(pending) if self.knowledge.is_none() && pending.is_for(source) => {
+                is_proven && pending.since.is_some_and(|since| is_created_after(pod.readings.created, since))
+            }
+            _ => is_proven || self.is_vouched_for(pod),
         }
-        is_proven || self.is_vouched_for(pod, word, activity)
-    }
-
-    fn pending_since(&self, word: Word, activity: &Activity) -> Option<Time> {
-        let pending = activity.pending.as_ref();
-        let since = match word {
-            Word::Pending(since) => since.or(pending.and_then(|pending| pending.since)),
-            _ => pending.filter(|it| it.sources.is_empty() || it.sources.contains(self.change.source))?.since,
-        };
-        Some(since.unwrap_or(Time(i64::MAX)))
     }
 
     /// Where the dates prove nothing either way, the controller's having nothing to do does.
-    fn is_vouched_for(&self, pod: &Pod, word: Word, activity: &Activity) -> bool {
+    fn is_vouched_for(&self, pod: &Pod) -> bool {
         let WorkloadEntry { workload, policy, .. } = self.entry;
-        let written = self.change.dates.written;
-        let has_left_pods = activity.last.as_ref().is_some_and(Event::leaves_old_pods);
-        if pod.is_leaving || activity.pending.is_some() || has_left_pods || workload.paused {
+        let has_left_pods = self.activity.last.as_ref().is_some_and(Event::leaves_old_pods);
+        if pod.is_leaving || self.activity.pending.is_some() || has_left_pods || workload.paused {
             return false;
         }
-        let is_same_second = pod.readings.created.seconds() == written.time().seconds();
-        match word {
-            Word::Settled => {
+        let is_same_second = pod.readings.created.seconds() == self.written().seconds();
+        match self.knowledge {
+            Some(Knowledge::Settled) => {
+                // The last write may have left alone all that counts for this workload.
+                let seen = self.stored.and_then(|stored| stored.changed_at(self.change.source));
+                let is_from_last_change = match seen {
+                    Some(seen) => pod.readings.created.seconds() >= seen.seconds(),
+                    // What went stale before the install is settled too.
+                    None => self.witness.heartbeat.is_some_and(|beat| beat.first_at <= self.written()),
+                };
                 let has_other_keys = policy.counted_keys(workload, self.change.source).is_some();
-                let is_uniform = workload.rollout.uniform || workload.rollout.unjudged;
-                is_same_second || (is_uniform && (!written.is_certain() || has_other_keys))
+                let may_be_idle = !self.change.dates.written.is_certain() || has_other_keys;
+                is_same_second || (may_be_idle && is_from_last_change)
             }
-            Word::None => {
-                let has_outlived_it =
-                    self.witness.heartbeat.is_some_and(|at| at > written.time() + self.witness.reaction);
-                is_same_second && has_outlived_it
+            Some(Knowledge::Pending | Knowledge::Unseen) => false,
+            None => {
+                is_same_second
+                    && self.witness.heartbeat.is_some_and(|beat| beat.at > self.written() + self.witness.reaction)
             }
-            Word::Pending(_) | Word::Unseen => false,
         }
     }
 
-    /// Only what follows from this change counts: it may be the fix for an earlier failure.
-    fn failure(&self, word: Word, activity: &Activity) -> Option<String> {
-        let written = self.change.dates.written.time();
-        let events = self.witness.state.events(&self.entry.object.subject());
-        let is_after = |event: &Event, reason| event.reason == reason && event.at.seconds() > written.seconds();
+    // Each of these counts only what follows from this change, which may be the fix for an earlier failure.
 
-        if let Some(pending) = activity.pending.as_ref().filter(|pending| pending.is(Wait::Halted))
-            && (matches!(word, Word::Pending(_)) || events.iter().any(|event| is_after(event, Reason::Halted)))
-        {
-            return Some(format!("halted: {}", pending.message));
+    fn halt(&self) -> Option<String> {
+        let pending = self.activity.pending.as_ref().filter(|pending| pending.is(Wait::Halted))?;
+        let is_told = |event: &Event| event.reason == Reason::Halted && is_created_after(event.at, self.written());
+        let is_ours = self.knowledge == Some(Knowledge::Pending) || self.events().iter().any(is_told);
+        is_ours.then(|| format!("halted: {}", pending.message))
+    }
+
+    fn crash(&self) -> Option<String> {
+        let mut new = self.pods.iter().filter(|seen| is_created_after(seen.pod.readings.created, self.written()));
+        new.find_map(|SeenPod { pod, status }| {
+            let status = status.as_ref().filter(|status| status.pod.ready_since.is_none())?;
+            let crash = status.crash().filter(|crash| crash.is_fatal())?;
+            Some(format!("failed: in pod {}, {crash}", pod.name))
+        })
+    }
+
+    fn failure(&self) -> Option<String> {
+        let is_reload = |event: &Event| event.reason == Reason::Reloaded;
+        let since_reload = self.events().iter().rposition(is_reload).map(|at| &self.events()[at..]);
+        let since_reload =
+            since_reload.filter(|events| self.is_of_change(&events[0]) && self.activity.pending.is_none());
+        if let Some(Progress::Failed(cause)) = since_reload.and_then(|events| Activity::of_events(events).progress) {
+            return Some(format!("failed: {cause}"));
         }
-        let was_reloaded = word == Word::Settled || events.iter().any(|event| is_after(event, Reason::Reloaded));
-        match (&activity.progress, &activity.last) {
-            _ if !was_reloaded || activity.pending.is_some() => None,
-            (Some(Progress::Failed(cause)), _) => Some(format!("failed: {cause}")),
-            _ if self.entry.workload.rollout.failed => Some("failed: its rollout has passed its deadline".into()),
-            _ => None,
-        }
+        let (stored, content) = self.stored.zip(self.change.content)?;
+        let progress = self.activity.progress.as_ref()?;
+        stored.has_failed_on(self.change.source, content).then(|| format!("failed: {}", progress.describe()))
+    }
+
+    fn events(&self) -> &[Event] {
+        self.witness.state.events(&self.entry.object.subject())
     }
 }
