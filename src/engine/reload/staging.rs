@@ -2,7 +2,7 @@
 
 use super::changes::{Change, ChangeId, Changes, Role};
 use super::phase::Phase;
-use super::standing::carried;
+use super::standing::{candidacy, carried};
 use super::state::Reload;
 use super::step::Closed;
 use crate::engine::drift::Drift;
@@ -100,10 +100,13 @@ impl<'a> Staging<'a> {
 
     /// Another workload is more fit to go first.
     pub fn canary_to_come(&self) -> Option<Closed> {
+        // Its own role is recorded only after its gates have been asked, so it is worked out here.
+        let key = &self.view.workload.key;
+        let own = candidacy(self.view, self.reload).map(|role| (role, key.clone()));
         self.unstarted().filter(|(_, change)| self.needs_canary(change)).find_map(|(source, change)| {
-            let first = change.first(Role::Candidate(0))?;
+            let rival = change.members(Role::Candidate(0)).find(|(_, other)| other != key)?;
             let detail = || format!("a canary to complete on this data of {source}");
-            (*first != self.view.workload.key).then(|| Closed::new(Wait::Canary, None).because(detail()))
+            own.as_ref().is_none_or(|own| rival < own).then(|| Closed::new(Wait::Canary, None).because(detail()))
         })
     }
 

@@ -60,8 +60,8 @@ fn add_due(view: View, drift: &Drift, reload: &Reload, is_free: bool, parts: &mu
                 roles.push(Role::Fixing(view.policy.wave));
             } else if can_prove(view, reload) && reload.attempt.exposure != Exposure::None {
                 roles.push(Role::Trying);
-            } else if can_prove(view, reload) && is_free && !reload.attempt.is_failing() {
-                roles.push(Role::Candidate(unfitness(view)));
+            } else if is_free {
+                roles.extend(candidacy(view, reload));
             }
         }
         parts.extend(roles.into_iter().map(|role| (change.clone(), role)));
@@ -115,6 +115,11 @@ fn add_past(view: View, drift: &Drift, reload: &Reload, parts: &mut Parts) {
             parts.insert((ChangeId::left_behind(&data.source), role));
         }
     }
+}
+
+/// The role that it has once nothing else keeps it from going first, if it is fit for that.
+pub(super) fn candidacy(view: View, reload: &Reload) -> Option<Role> {
+    (can_prove(view, reload) && !reload.attempt.is_failing()).then(|| Role::Candidate(unfitness(view)))
 }
 
 /// Whether the outcome of its next reload would say anything about the data.
