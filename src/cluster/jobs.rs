@@ -75,11 +75,18 @@ pub(super) async fn create(
 ) -> Result<Outcome, ApiError> {
     let collection = jobs(&key.namespace);
     let as_workload = |object: &Value| Workload::read(key.kind, object, settings).map(Box::new);
-    if let Some(reply) = api.create(&collection, manifest).await? {
-        return Ok(Outcome::Written { workload: Some(as_workload(&reply.json()?)?), at: reply.date });
-    }
-    match api.get_opt(&format!("{collection}/{}", key.name)).await? {
-        Some(object) => Ok(Outcome::Exists(as_workload(&object)?)),
-        None => Ok(Outcome::Blocked("the old Job to go".into())),
+    let refusal = match api.create(&collection, manifest).await {
+        Ok(Some(reply)) => {
+            return Ok(Outcome::Written { workload: Some(as_workload(&reply.json()?)?), at: reply.date });
+        }
+        Ok(None) => None,
+        // Admission comes before the name is looked up, and the Job of an earlier try may be what fills the quota.
+        Err(error) if error.code() == Some(403) => Some(error),
+        Err(error) => return Err(error),
+    };
+    match (api.get_opt(&format!("{collection}/{}", key.name)).await?, refusal) {
+        (Some(object), _) => Ok(Outcome::Exists(as_workload(&object)?)),
+        (None, Some(refusal)) => Err(refusal),
+        (None, None) => Ok(Outcome::Blocked("the old Job to go".into())),
     }
 }

@@ -62,7 +62,7 @@ pub(super) enum Recreated {
 }
 
 impl Recreation {
-    /// The Job is deleted only once its manifest has been offered to the ledger.
+    /// The Job is deleted only once its manifest is in the ledger, unless that refuses every write.
     pub fn new(job: SavedJob, now: Time) -> Self {
         Self { job, stage: Stage::Delete, retry: Retry::default(), barrier: Barrier::Raised, since: now }
     }

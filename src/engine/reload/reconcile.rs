@@ -16,7 +16,7 @@ use super::{controls, look, outcome, report, settle, stamp, standing, stored, ve
 use crate::engine::drift::{Drift, Editor};
 use crate::engine::message::{Call, Command, Refusal};
 use crate::engine::notice::Reason;
-use crate::engine::scheduler::{Barrier, Class, Lane, Rank, Target};
+use crate::engine::scheduler::{Awaited, Barrier, Class, Lane, Rank, Target};
 use crate::engine::view::{Context, Local, View, local};
 use crate::model::record::Wait;
 use crate::model::settings::ChangeScope;
@@ -69,7 +69,7 @@ fn workload(cx: &Context, ns: &mut Namespace, shared: &mut Shared, key: &Workloa
         claim(shared, key, claims(view, &drift, reload, Some(passage)));
     } else {
         // Take in what has happened, and ask for the sources that must be read or announced.
-        shared.checkpoints.follow(&mut reload.barrier, view.ns.shard, &target, cx.now);
+        shared.checkpoints.follow(&mut reload.barrier, Awaited::Attempt, view.ns.shard, &target, cx.now);
         settle::settle(view, &mut drift, reload, &mut shared.out);
         let needs = Needs::of(view, &drift);
         let lacks_knowledge = !needs.reads.is_empty() || may_miss_others(view, &ns.dormant);
@@ -291,7 +291,7 @@ fn job(cx: &Context, ns: &mut Namespace, shared: &mut Shared, key: &WorkloadKey,
         shared.checkpoints.mark(ns.view.shard, cx.now);
         return;
     };
-    shared.checkpoints.follow(&mut recreation.barrier, ns.view.shard, &target, cx.now);
+    shared.checkpoints.follow(&mut recreation.barrier, Awaited::Success, ns.view.shard, &target, cx.now);
     if shared.calls.is_busy(&target) || recreation.barrier != Barrier::Passed {
         return;
     }

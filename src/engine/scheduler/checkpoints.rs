@@ -27,6 +27,15 @@ pub(crate) enum Barrier {
     Until(u64),
 }
 
+/// What a barrier waits for. Neither waits for a shard whose writes are refused.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Awaited {
+    /// One write, however it ends.
+    Attempt,
+    /// A write that works.
+    Success,
+}
+
 #[derive(Debug)]
 struct Shard {
     /// Counts changes.
@@ -50,6 +59,13 @@ struct Shard {
 impl Shard {
     fn next_write(&self) -> Option<Time> {
         self.due_at.map(|at| at.max(self.allowed_at))
+    }
+
+    fn reached(&self, awaited: Awaited) -> u64 {
+        match awaited {
+            Awaited::Attempt => self.offered,
+            Awaited::Success => self.stored,
+        }
     }
 
     fn is_unoffered(&self) -> bool {
@@ -94,7 +110,7 @@ impl Checkpoints {
     }
 
     /// Moves a barrier on. While it stands, the target is woken when the shard's next write ends.
-    pub fn follow(&mut self, barrier: &mut Barrier, shard: usize, target: &Target, now: Time) {
+    pub fn follow(&mut self, barrier: &mut Barrier, awaited: Awaited, shard: usize, target: &Target, now: Time) {
         let revision = match *barrier {
             Barrier::Passed => return,
             Barrier::Raised => self.mark(shard, now),
@@ -102,7 +118,7 @@ impl Checkpoints {
         };
         *barrier = Barrier::Passed;
         if let Some(shard) = &mut self.shards[shard]
-            && shard.offered < revision
+            && shard.reached(awaited) < revision
             && shard.storage != Storage::Refused
         {
             *barrier = Barrier::Until(revision);
