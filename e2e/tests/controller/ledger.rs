@@ -223,3 +223,32 @@ fn shards_that_cannot_be_read_hold_up_no_other() {
     s.launch(&[]).kubeconfig(&proxy.kubeconfig).spawn();
     s.wait_rollouts("web", 1);
 }
+
+#[test]
+fn a_ledger_that_is_deleted_while_nothing_changes_is_written_again_at_exit() {
+    let s = sandbox();
+    s.add([idle("web")]);
+    let controller = s.run(&[]);
+    s.api.delete(SECRET, &s.home, s.ledger()[0].name());
+    controller.terminate();
+    s.change(CONFIGMAP, "settings");
+    s.run(&[]);
+    s.expect(&[("web", 1)]);
+}
+
+#[test]
+fn storing_resumes_soon_after_a_403() {
+    let s = sandbox();
+    s.add([idle("web")]);
+    let (proxy, forbidden, refusals) =
+        refusing(&s, 403, |request| request.method == "PUT" && request.target.contains("-ledger-"));
+    forbidden.set(false);
+    let controller = s.launch(&[]).kubeconfig(&proxy.kubeconfig).start();
+    forbidden.set(true);
+    s.change(CONFIGMAP, "settings");
+    until("a second refusal", || refusals.load(SeqCst) >= 2);
+    forbidden.set(false);
+    controller.wait_log(&["storing state", "again"]);
+    controller.wait_metric("reloader_state_stored", &[], 1.0);
+    assert_eq!(controller.log_lines(&["keeping state in memory"]).len(), 1);
+}
