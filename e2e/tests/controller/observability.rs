@@ -75,6 +75,9 @@ fn json_logs_stay_one_object_a_line_whatever_users_write() {
         assert!(["debug", "info", "warning", "error"].contains(&entry.text("/level")), "{line}");
         assert!(!entry.text("/msg").is_empty() && entry.text("/time").parse::<jiff::Timestamp>().is_ok(), "{line}");
     }
+    let reloaded: Value = serde_json::from_str(&controller.wait_log(&[r#""reason":"Reloaded""#, "web"])).unwrap();
+    let fields = ["/namespace", "/kind", "/name", "/source"].map(|field| reloaded.text(field));
+    assert_eq!(fields, [&s.ns, "Deployment", "web", "ConfigMap/settings"]);
     assert_eq!(controller.log_lines(&["sync-after-restart"]).len(), 1);
     assert!(!controller.log_lines(&["pprof"]).is_empty());
 
