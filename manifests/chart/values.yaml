@@ -192,7 +192,7 @@ reloader:
     # false withholds all rights on pods. A workload that asks for the `restart` strategy is then stamped instead, a
     # reload is judged by its workload's status alone, and a StatefulSet's stuck pod is left for you to delete.
     evictPods: true
-    # Lets every authenticated user read the controller's rule settings and heartbeat, which the commands use.
+    # Lets every authenticated user read the controller's rule settings, heartbeat and Namespace, for the commands.
     shareStatus: true
     # Granted wherever the controller watches.
     extraRules: []
