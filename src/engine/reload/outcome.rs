@@ -8,10 +8,10 @@ use super::trial::{Activity, BETWEEN_LOOKS, Health};
 use super::verdict::{self, Suspect};
 use crate::engine::outbox::Outbox;
 use crate::engine::view::{Shift, Update, View};
-use crate::model::Time;
 use crate::model::extras::{End, Verdict};
 use crate::model::family::StatusForm;
 use crate::model::policy::Method;
+use crate::model::{Time, Workload};
 
 /// How long a rollout that is out of time waits for a list of its pods to say why.
 const LAST_LOOK: Duration = Duration::from_secs(5);
@@ -116,10 +116,14 @@ pub(super) fn follow(view: View, reload: &mut Reload, out: &mut Outbox) {
     }
 }
 
+/// An Argo Rollout pauses between its steps, and any other kind that is unjudged has no status to speak of.
+pub(super) fn is_paused(workload: &Workload) -> bool {
+    workload.paused || (workload.rollout.unjudged && workload.family.capabilities().status == StatusForm::Phase)
+}
+
 fn follow_rollout(view: View, reload: &mut Reload) {
     let (workload, status) = (view.workload, view.workload.rollout);
-    // An Argo Rollout pauses between its steps, and any other kind that is unjudged has no status to speak of.
-    let is_paused = workload.paused || (status.unjudged && workload.family.capabilities().status == StatusForm::Phase);
+    let is_paused = is_paused(workload);
     let is_up = status.complete || (status.unjudged && !is_paused);
     let replaces_pods = if view.policy.method == Method::Stamp { workload.would_roll() } else { workload.has_pods() };
     let may_be_stuck = reload.breakage.is_some() && workload.family.capabilities().status == StatusForm::Ordinals;

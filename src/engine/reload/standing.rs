@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::attempt::Exposure;
 use super::changes::{ChangeId, Parts, Role};
+use super::outcome;
 use super::phase::Phase;
 use super::state::Reload;
 use super::trial::Health;
@@ -58,7 +59,8 @@ fn add_due(view: View, drift: &Drift, reload: &Reload, is_free: bool, parts: &mu
             roles.push(Role::Unfinished(view.policy.wave));
             if reload.is_broken_by(source) {
                 roles.push(Role::Fixing(view.policy.wave));
-            } else if can_prove(view, reload) && reload.attempt.exposure != Exposure::None {
+            } else if reload.attempt.exposure != Exposure::None && would_replace_pods(view, reload) {
+                // Its status may show the rollout before the answer comes, so that says nothing about its health.
                 roles.push(Role::Trying);
             } else if is_free {
                 roles.extend(candidacy(view, reload));
@@ -73,7 +75,8 @@ fn add_due(view: View, drift: &Drift, reload: &Reload, is_free: bool, parts: &mu
 
 fn add_trial(view: View, drift: &Drift, reload: &Reload, parts: &mut Parts) {
     let Some(trial) = reload.phase.trial() else { return };
-    let awaits_a_person = matches!(reload.phase, Phase::Paused(_)) && !view.workload.has_pause_mark();
+    let is_paused = matches!(reload.phase, Phase::Paused(_)) && outcome::is_paused(view.workload);
+    let awaits_a_person = is_paused && !view.workload.has_pause_mark();
     if trial.has_failed() || awaits_a_person {
         return;
     }
@@ -124,16 +127,19 @@ pub(super) fn candidacy(view: View, reload: &Reload) -> Option<Role> {
 
 /// Whether the outcome of its next reload would say anything about the data.
 fn can_prove(view: View, reload: &Reload) -> bool {
+    // One that is halfway through a reload for other data is as healthy as it was before that.
+    let was_healthy = reload.phase.trial().is_some_and(|trial| trial.health != Health::Broken && !trial.has_failed());
+    would_replace_pods(view, reload) && reload.breakage.is_none() && (view.workload.is_healthy() || was_healthy)
+}
+
+fn would_replace_pods(view: View, reload: &Reload) -> bool {
     let workload = view.workload;
     let is_paused_by_a_person = workload.paused && !workload.has_pause_mark();
-    let replaces_pods = match reload.method(view) {
+    match reload.method(view) {
         Method::Stamp => workload.would_roll() && !is_paused_by_a_person,
         Method::Evict | Method::RestartAt => workload.has_pods(),
         Method::RunJob | Method::RecreateJob => false,
-    };
-    // One that is halfway through a reload for other data is as healthy as it was before that.
-    let was_healthy = reload.phase.trial().is_some_and(|trial| trial.health != Health::Broken && !trial.has_failed());
-    replaces_pods && reload.breakage.is_none() && (workload.is_healthy() || was_healthy)
+    }
 }
 
 /// Ranks a candidate. Each flaw outweighs all that follow it.
