@@ -15,6 +15,8 @@ pub(super) struct Findings<'a> {
     pub crash: Option<(&'a PodStatus, &'a Crash)>,
     /// How long ago the latest crash among them was.
     pub calm_for: Option<Duration>,
+    /// The age of the oldest of them.
+    pub running_for: Option<Duration>,
     /// A new pod that is not available. One that cannot start at all comes last.
     pub unavailable: Option<&'a PodStatus>,
 }
@@ -28,6 +30,7 @@ impl<'a> Findings<'a> {
         Self {
             crash: crashes().max_by_key(|(_, crash)| (crash.is_ongoing(), crash.is_fatal())),
             calm_for: crashes().filter_map(|(_, crash)| age(crash)).min(),
+            running_for: new.iter().map(|status| list.at - status.pod.created).max(),
             unavailable: unavailable.min_by_key(|pod| pod.blocker.is_some()).copied(),
             old,
             new,

@@ -109,9 +109,9 @@ fn judge_soak(view: View, reload: &mut Reload, mut soak: Soak, findings: &Findin
         return reload.stop_following();
     }
 
-    // The soak counts from the last crash, and from when the last old pod was seen.
-    let calm_for = if has_old_pods { Some(Duration::ZERO) } else { findings.calm_for };
-    if let Some(calm_for) = calm_for {
+    // The soak counts from the last crash, from when the last old pod was seen, and from when all pods were replaced.
+    let calm = [findings.calm_for, has_old_pods.then_some(Duration::ZERO), findings.running_for];
+    if let Some(calm_for) = calm.into_iter().flatten().min() {
         soak.until = soak.until.max(view.now + view.policy.soak.saturating_sub(calm_for));
     }
     reload.phase.move_to(|trial| Phase::Soaking(trial, soak));
