@@ -89,7 +89,8 @@ pub(crate) fn look(cx: &Context, ns: &mut Namespace, shared: &mut Shared, worklo
         Outcome::PodList(list) => look::landed(view, reload, &list, &mut shared.out),
         Outcome::Failed(failure) => {
             look::failed(view, reload, failure.fault);
-            if failure.fault == Fault::Forbidden && !std::mem::replace(&mut shared.lacks_right_to_look, true) {
+            let is_forbidden = reload.phase.trial().is_some_and(|trial| trial.looks.is_forbidden());
+            if is_forbidden && !std::mem::replace(&mut shared.lacks_right_to_look, true) {
                 let message =
                     format!("Rollouts are judged by their status, so a crash shows late: {}", failure.message);
                 shared.out.tell(view.workload, Reason::MissingRight, message);

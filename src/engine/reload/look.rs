@@ -40,7 +40,7 @@ pub(super) fn failed(view: View, reload: &mut Reload, fault: Fault) {
     let Some(trial) = reload.phase.trial_mut() else { return };
     trial.looks.last_at = Some(view.now);
     trial.looks.next_at = Some(view.now + LOOK_AGAIN);
-    trial.looks.is_forbidden = fault == Fault::Forbidden;
+    trial.looks.refusals = if fault == Fault::Forbidden { trial.looks.refusals.saturating_add(1) } else { 0 };
 }
 
 pub(super) fn landed(view: View, reload: &mut Reload, list: &PodList, out: &mut Outbox) {
@@ -55,6 +55,7 @@ pub(super) fn landed(view: View, reload: &mut Reload, list: &PodList, out: &mut 
 
     // A fatal crash fails the reload at once, and a first one has the pods watched more closely.
     trial.looks.last_at = Some(view.now);
+    trial.looks.refusals = 0;
     trial.looks.since_last = Activity::None;
     match (findings.crash, trial.verdict) {
         (Some((_, crash)), Verdict::Clean | Verdict::CrashedOnce) if crash.is_fatal() => {

@@ -67,7 +67,7 @@ pub(super) fn deadline(view: View, phase: &Phase) -> Option<Time> {
 /// Whether a list of its pods could say more than its status. No pod is new before its controller has acted.
 pub(super) fn can_look(view: View, phase: &Phase) -> bool {
     let is_untouched = matches!(phase, Phase::Rolling(..)) && !view.workload.counts.is_observed;
-    phase.trial().is_some_and(|trial| !trial.looks.is_forbidden) && view.workload.selector.is_some() && !is_untouched
+    phase.trial().is_some_and(|trial| !trial.looks.is_forbidden()) && view.workload.selector.is_some() && !is_untouched
 }
 
 /// When [`follow`] has something to do, if the status stays as it is.

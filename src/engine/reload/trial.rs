@@ -59,8 +59,8 @@ pub(crate) struct Looks {
     pub progress: Option<i64>,
     /// Whether the workload has changed since the last list, or has lost a pod.
     pub since_last: Activity,
-    /// The pods may not be listed, so the status decides.
-    pub is_forbidden: bool,
+    /// How many lists in a row were forbidden.
+    pub refusals: u8,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -72,6 +72,11 @@ pub(crate) enum Activity {
 }
 
 impl Looks {
+    /// The pods may not be listed, so the status decides. One refusal may be a role that is being replaced.
+    pub fn is_forbidden(&self) -> bool {
+        self.refusals >= 2
+    }
+
     pub fn no_later_than(&mut self, at: Time) {
         self.next_at = Some(self.next_at.map_or(at, |next| next.min(at)));
     }
