@@ -102,7 +102,6 @@ fn deleted(cx: &Context, ns: &mut Namespace, shared: &mut Shared, name: &Local) 
 /// Takes over what an earlier workload of the same name never got. Its pods then show whether they need it.
 fn inherit(cx: &Context, ns: &mut Namespace, name: &Local) {
     let Some(view) = ns.view.view(cx, name).filter(|view| view.workload.has_pods()) else { return };
-    let (Some(mut drift), Some(reload)) = (ns.drifts.edit(view), ns.reloads.get_mut(name)) else { return };
     let kind = &cx.settings.kind(name.0).qualified;
     let changes = match ns.orphaned.remove(name) {
         Some((until, changes)) if until > cx.now => changes,
@@ -111,6 +110,13 @@ fn inherit(cx: &Context, ns: &mut Namespace, name: &Local) {
             earlier.map(|stored| missed_by(view, stored)).unwrap_or_default()
         }
     };
+    if changes.is_empty() {
+        return;
+    }
+
+    ns.view.workloads.doubt_pods(name);
+    let drift = ns.view.view(cx, name).and_then(|view| ns.drifts.edit(view));
+    let (Some(mut drift), Some(reload)) = (drift, ns.reloads.get_mut(name)) else { return };
     for change in changes {
         drift.inherit(change);
         reload.pend(cx.now).proof = Proof::Wanted;

@@ -101,6 +101,13 @@ impl Workloads {
         }
     }
 
+    /// Its creation proves nothing about its pods: it may have adopted those of an earlier workload.
+    pub fn doubt_pods(&mut self, name: &Local) {
+        if let Some(entry) = self.entries.get_mut(name) {
+            entry.templates.replaced_at = None;
+        }
+    }
+
     pub fn borrowers_of(&self, deployment: &Arc<str>) -> Vec<Local> {
         paired_with(&self.borrowers, deployment)
     }
