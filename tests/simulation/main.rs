@@ -1,8 +1,13 @@
 //! A seeded simulator over the real engine.
 //!
+//! `cluster` is the model, `world` runs engines against it, `server` answers their calls, and `checks` watches all
+//! that they do and say. `schedules` are random, and `stories` are scripted.
+//!
 //! A failure prints its seed. `SEED=n` replays that schedule step by step, and `SCHEDULES=n` runs more of them.
 
+mod checks;
 mod cluster;
+mod queries;
 mod schedules;
 mod server;
 mod stories;

@@ -1,68 +1,13 @@
-//! Scripted schedules, for rules whose outcome is more than "every pod ends fresh".
+//! Budgets, halts, flap control, pauses, windows and reverts.
 
 use std::time::Duration;
 
-use reloader::engine::{Reason, Subject};
+use reloader::engine::Reason;
 use reloader::model::record::Wait;
-use reloader::model::{Annotation, Settings, SourceKey, SourceKind, WorkloadKey};
+use reloader::model::{Annotation, SourceKind};
 
-use crate::cluster::{App, BAD, settings};
-use crate::users::{DEPLOYMENT, STATEFULSET};
-use crate::world::{EPOCH, Weather, World};
-
-fn world(change: impl FnOnce(&mut Settings)) -> (World, SourceKey) {
-    let mut settings = settings();
-    change(&mut settings);
-    let mut world = World::new(1, settings, Weather::default());
-    let source = world.add_source("a", SourceKind::ConfigMap, "shared");
-    world.elect();
-    (world, source)
-}
-
-fn budget(slots: usize) -> impl FnOnce(&mut Settings) {
-    move |settings| (settings.budget, settings.rollout_timeout) = (slots, Duration::from_secs(30))
-}
-
-fn with(annotation: Annotation, value: &'static str) -> impl Fn(&mut App) {
-    move |app| _ = app.annotations.insert(annotation.default_name(), value.into())
-}
-
-impl World {
-    fn wait(&mut self, seconds: u64) {
-        self.run_for(Duration::from_secs(seconds));
-    }
-
-    fn fleet(&mut self, source: &SourceKey, size: usize, shape: impl Fn(&mut App)) -> Vec<WorkloadKey> {
-        let fleet = (0..size)
-            .map(|n| self.add_app(DEPLOYMENT, &format!("w{n}"), std::slice::from_ref(source), &shape))
-            .collect();
-        self.wait(5);
-        fleet
-    }
-
-    fn touched(&self, fleet: &[WorkloadKey]) -> usize {
-        fleet.iter().filter(|key| self.writes.iter().any(|(_, written)| written == *key)).count()
-    }
-
-    fn runs(&self, key: &WorkloadKey, value: u32) -> bool {
-        self.cluster.apps[key].is_complete() && self.cluster.apps[key].pods.iter().all(|pod| pod.read[0] == value)
-    }
-
-    fn told(&self, key: &WorkloadKey, reason: Reason) -> usize {
-        self.notices
-            .iter()
-            .filter(|(_, it)| it.reason == reason && matches!(&it.subject, Subject::Workload(it) if it.key == *key))
-            .count()
-    }
-
-    fn pending(&self) -> Vec<(Wait, usize)> {
-        self.processes[&self.leader.unwrap()].engine.census().pending.into_iter().collect()
-    }
-
-    fn write_seconds(&self) -> Vec<u64> {
-        self.writes.iter().map(|(at, _)| (*at - EPOCH).as_secs()).collect()
-    }
-}
+use super::{budget, with, world};
+use crate::cluster::{BAD, DEPLOYMENT, STATEFULSET};
 
 #[test]
 fn bad_data_stops_at_one_workload_through_a_failover_and_good_data_mends_it_first() {
@@ -79,7 +24,7 @@ fn bad_data_stops_at_one_workload_through_a_failover_and_good_data_mends_it_firs
         world.elect();
         world.wait(100);
         let broken: Vec<_> =
-            fleet.iter().filter(|key| world.cluster.apps[key].pods.iter().any(|pod| !pod.ready)).collect();
+            fleet.iter().filter(|key| world.cluster.apps[key].pods.iter().any(|pod| !pod.is_ready())).collect();
         assert_eq!(broken, [&fleet[0]], "{strategy} {pause}");
         assert_eq!(world.told(&fleet[0], Reason::RolloutFailed), 1);
         assert!(fleet[1..].iter().all(|key| world.told(key, Reason::Halted) == 1));
@@ -89,7 +34,7 @@ fn bad_data_stops_at_one_workload_through_a_failover_and_good_data_mends_it_firs
         world.set(&source, 2);
         world.wait(100);
         assert!(fleet.iter().all(|key| world.runs(key, 2)), "{strategy} {pause}");
-        assert!(pause != "0" || world.writes[before].1 == fleet[0]);
+        assert!(pause != "0" || world.writes[before].key == fleet[0]);
     }
 }
 
@@ -114,7 +59,7 @@ fn namespaces_take_turns_at_the_budget() {
     world.run_for(Duration::from_millis(500));
     world.set(&other, 2);
     world.wait(100);
-    assert_eq!(world.writes.iter().map(|(_, key)| &*key.namespace).collect::<String>(), "ababaa");
+    assert_eq!(world.writes.iter().map(|write| &*write.key.namespace).collect::<String>(), "ababaa");
 }
 
 #[test]
@@ -134,7 +79,7 @@ fn workloads_whose_pods_stand_still_need_no_slot() {
     world.set(&source, 2);
     world.wait(2);
     assert_eq!(world.touched(&still), 3);
-    assert_eq!(world.processes[&world.leader.unwrap()].engine.census().rollouts, 1);
+    assert_eq!(world.engine().census().rollouts, 1);
     assert_eq!(world.told(&still[2], Reason::PodsNotReplaced), 1);
 }
 
@@ -202,9 +147,7 @@ fn a_rollout_by_someone_else_that_is_undone_leaves_the_reload_owed() {
     world.set(&source, 2);
     world.new_image(&fleet[0]);
     world.run_for(Duration::from_millis(1500));
-    let app = world.cluster.apps.get_mut(&fleet[0]).unwrap();
-    (app.image, app.generation, app.replaced) = (0, app.generation + 1, 0);
-    world.commit(&fleet[0], None);
+    world.undo_image(&fleet[0]);
     world.wait(10);
     assert!(world.runs(&fleet[0], 2));
 }
@@ -217,9 +160,7 @@ fn a_removed_stamp_is_reported_once_and_under_restart_the_stale_pods_go() {
         let fleet = world.fleet(&source, 1, |app| app.replicas = 2);
         world.set(&source, 2);
         world.run_for(Duration::from_millis(1500));
-        let app = world.cluster.apps.get_mut(&fleet[0]).unwrap();
-        (app.stamp, app.generation) = (None, app.generation + 1);
-        world.commit(&fleet[0], None);
+        world.undo_stamp(&fleet[0]);
         world.wait(60);
         world.crash();
         world.elect();
@@ -247,9 +188,9 @@ fn a_standby_catches_up_on_a_workload_that_no_leader_ever_saw() {
 fn a_quiet_shard_is_written_again_each_day() {
     let (mut world, source) = world(|_| {});
     world.fleet(&source, 1, |_| {});
-    world.ledger.clear();
+    world.ledger.shards.clear();
     world.wait(23 * 3600);
-    assert!(world.ledger.is_empty());
+    assert!(world.ledger.shards.is_empty());
     world.wait(2 * 3600);
-    assert_eq!(world.stored_records().len(), 1);
+    assert_eq!(world.ledger.records().len(), 1);
 }

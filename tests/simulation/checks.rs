@@ -1,0 +1,209 @@
+//! What must hold whenever the controller does or says something, in every schedule and story.
+
+use std::time::Duration;
+
+use reloader::engine::{Call, Notice, Reason, Subject};
+use reloader::model::edit::{Edit, Pause, Trigger};
+use reloader::model::settings::ChangeScope;
+use reloader::model::window::Schedule;
+use reloader::model::{Annotation, SourceId, WorkloadKey};
+
+use crate::cluster::{App, Data, Effect, HOME, Replica};
+use crate::world::{Process, World};
+
+/// The API server's times have whole seconds.
+const SECOND: Duration = Duration::from_secs(1);
+
+impl World {
+    fn acting(&self) -> &Process {
+        &self.processes[&self.leader.unwrap()]
+    }
+
+    /// What the leader has seen of a workload's sources.
+    fn seen(&self, app: &App) -> Vec<Data> {
+        app.sources
+            .iter()
+            .map(|it| self.acting().sources.get(it).copied().unwrap_or(self.cluster.sources[it]))
+            .collect()
+    }
+
+    /// Checks a call as it is made. Returns what the leader has seen of the workload's sources.
+    pub fn check_call(&self, call: &Call) -> Vec<Data> {
+        let key = match call {
+            Call::Patch(key, _) => Some(key.clone()),
+            Call::ListPods(workload, _) => Some(workload.key.clone()),
+            Call::Evict(_, pod) => self.owner_of(&pod.uid),
+            _ => None,
+        };
+        let Some((key, app)) = key.and_then(|key| self.cluster.apps.get_key_value(&key)) else { return Vec::new() };
+        let seen = self.seen(app);
+        let moves_pods = match call {
+            Call::Patch(_, edit) => reloads(app, edit) && *edit.resource_version == *app.version.to_string(),
+            other => matches!(other, Call::Evict(..)),
+        };
+        if moves_pods && !is_forced(app, &seen) {
+            if let Some(window) = app.annotations.get(Annotation::Window) {
+                assert!(window.parse::<Schedule>().unwrap().is_open(self.now), "a write outside the window {window}");
+            }
+            assert!(!self.knows_of_hold(key, app), "a write under a hold");
+        }
+        seen
+    }
+
+    /// Whether a hold is on that the leader has been sent, or that is older than its process.
+    fn knows_of_hold(&self, key: &WorkloadKey, app: &App) -> bool {
+        let process = self.acting();
+        let is_known = |since: u64, seen: Option<&u64>| since <= seen.copied().unwrap_or(0).max(process.born);
+        let on_namespace = |name: &str, hold| {
+            let since = self.cluster.namespaces.get(name).and_then(|it| it.annotations.held_since(hold, self.now));
+            since.is_some_and(|since| is_known(since, process.namespaces.get(name)))
+        };
+        let own = app.annotations.held_since(Annotation::Hold, self.now);
+        own.is_some_and(|since| is_known(since, process.workloads.get(key)))
+            || on_namespace(&key.namespace, Annotation::Hold)
+            || on_namespace(HOME, Annotation::HoldAll)
+    }
+
+    /// Checks a patch that the API server is about to accept.
+    pub fn check_patch(&self, key: &WorkloadKey, edit: &Edit, seen: &[Data]) {
+        let app = &self.cluster.apps[key];
+        let is_held = app.annotations.held_since(Annotation::Hold, edit.at).is_some();
+        assert!(!(reloads(app, edit) && is_held) || is_forced(app, seen), "a write under a hold");
+
+        let Some(Trigger::Stamp(stamp, _)) = &edit.trigger else { return };
+        let newest = seen.iter().map(|data| app.last_change(data)).max().unwrap_or(0);
+        assert!(newest > 0, "a reload without a change");
+        let is_new = |(now, then): (&Data, &Data)| app.last_change(now) > app.last_change(then);
+        let has_news = app.stamped_with.as_ref().is_none_or(|then| seen.iter().zip(then).any(is_new));
+        assert!(has_news, "a second reload for one change");
+        assert!(
+            !self.weather.is_calm() || self.handovers > 0 || app.replaced < newest,
+            "a reload though someone else's rollout replaces every pod"
+        );
+        assert_ne!(app.template().1, stamp.to_string(), "a stamp that rolls nothing");
+    }
+
+    pub fn check_budget(&self) {
+        let counts = |app: &&App| {
+            let is_in_time = app.rolling_since.is_some_and(|since| self.now - since < self.settings.rollout_timeout);
+            is_in_time && app.annotations.get(Annotation::Now).is_none()
+        };
+        let in_flight = self.cluster.apps.values().filter(counts).count();
+        assert!(self.settings.budget == 0 || in_flight <= self.settings.budget, "{in_flight} rollouts are in flight");
+    }
+
+    pub fn check_eviction(&self, key: &WorkloadKey, id: u64) {
+        let app = &self.cluster.apps[key];
+        let has_changed = self.cluster.today(app).iter().any(|data| app.last_change(data) > 0);
+        assert!(has_changed, "an eviction without a change");
+
+        // What others have done since the list, and a crash since then, are not ours to count.
+        let listing = app.listing.as_ref().expect("an eviction without a list");
+        let was_ready = |id| listing.pods.iter().any(|it| it.id == id && it.is_ready());
+        let is_settled =
+            app.pods.iter().all(|it| app.is_current(it)) && app.replaced == 0 && app.disturbed_at < listing.at;
+        let is_down = |it: &Replica| !it.is_ready() && it.created < self.now && it.crashed_at < Some(listing.at);
+        assert!(
+            !(was_ready(id) && is_settled && app.pods.iter().any(is_down)),
+            "a ready pod goes while another is down"
+        );
+    }
+
+    /// Notes the data that a write is about to give to a first pod, and checks that it is this workload's turn.
+    pub fn check_staging(&mut self, key: &WorkloadKey, seen: &[Data]) {
+        let app = &self.cluster.apps[key];
+        for (at, data) in seen.iter().enumerate().filter(|(_, data)| !app.has_read.contains(&data.value)) {
+            self.exposed.entry(data.value).or_default().insert(key.clone());
+            let was_broken = app.has_read.iter().any(|value| self.cluster.effects.contains_key(value));
+            if self.is_orderly && !was_broken {
+                self.check_waves(app, at, data);
+            }
+        }
+    }
+
+    fn check_waves(&self, app: &App, at: usize, data: &Data) {
+        let source = &app.sources[at];
+        let is_cluster_wide = self.settings.change_scope == ChangeScope::Cluster;
+        for (key, earlier) in self.cluster.apps.iter().filter(|(_, other)| other.wave() < app.wave()) {
+            // A copy in another namespace is part of the change from when the leader has seen it.
+            let is_copy = |at: &usize| {
+                let is_seen = self.acting().sources.get(&earlier.sources[*at]).is_some_and(|it| it.value == data.value);
+                earlier.sources[*at] == *source || (is_cluster_wide && earlier.sources[*at].id == source.id && is_seen)
+            };
+            let Some(at) = (0..earlier.sources.len()).find(is_copy) else { continue };
+            let has_soaked =
+                |pod: &Replica| pod.read[at].value == data.value && self.now - pod.created >= self.settings.soak;
+            assert!(earlier.pods.iter().all(has_soaked), "wave {} goes before {}", app.wave(), key.name);
+        }
+    }
+
+    pub fn check_notice(&mut self, notice: &Notice) {
+        let Subject::Workload(workload) = &notice.subject else { return };
+        self.trace(|| {
+            format!("{}/{} {:?}: {}", workload.key.namespace, workload.key.name, notice.reason, notice.message)
+        });
+        let Some(app) = self.cluster.apps.get(&workload.key).filter(|app| *app.uid.to_string() == *workload.uid) else {
+            return;
+        };
+        let (named, seen) = (positions(app, &notice.sources), self.seen(app));
+        match notice.reason {
+            Reason::Completed => self.check_completed(app, &named),
+            Reason::Spared => check_spared(app, &named),
+            Reason::Skipped => {
+                let end = app.annotations.time(Annotation::Skip).expect("a skip that nobody asked for").next_second();
+                let is_covered = |at: &usize| seen[*at].written < end || app.pods.iter().all(|pod| pod.excused[*at]);
+                assert!(named.iter().all(is_covered), "a skip drops a later change");
+            }
+            _ => {}
+        }
+
+        let app = self.cluster.apps.get_mut(&workload.key).unwrap();
+        match notice.reason {
+            Reason::Reloaded => app.announced_with = app.written_with.clone(),
+            Reason::RolloutFailed => app.rolling_since = None,
+            Reason::Skipped => app.skipped.extend(named.iter().map(|at| (*at, seen[*at]))),
+            _ => {}
+        }
+    }
+
+    fn check_completed(&self, app: &App, named: &[usize]) {
+        // Without the right to list pods, the status is all that there is.
+        let Some(listing) = &app.listing else { return };
+        assert!(!self.weather.is_calm() || self.now - listing.at < SECOND, "completed without a look at the pods");
+        let has_soaked = |pod: &Replica| listing.at - pod.created + SECOND >= self.settings.soak;
+        assert!(listing.pods.is_empty() || listing.pods.iter().any(has_soaked), "completed before any pod has soaked");
+        for pod in &listing.pods {
+            let has_data =
+                |at: &usize| pod.excused[*at] || app.announced_with.get(*at).is_none_or(|data| app.has(pod, *at, data));
+            assert!(named.iter().all(has_data), "completed with a stale pod");
+            assert!(pod.is_ready(), "completed with a pod that is not ready");
+            let is_calm = pod.crashed_at.is_none_or(|at| listing.at - at + SECOND >= self.settings.soak);
+            assert!(is_calm, "completed with a pod that has crashed within the soak");
+        }
+    }
+}
+
+fn positions(app: &App, sources: &[SourceId]) -> Vec<usize> {
+    (0..app.sources.len()).filter(|at| sources.contains(&app.sources[*at].id)).collect()
+}
+
+fn reloads(app: &App, edit: &Edit) -> bool {
+    edit.trigger.is_some() || (edit.pause == Pause::End && app.paused)
+}
+
+/// Whether `now` covers every change that a write would bring to the pods.
+fn is_forced(app: &App, seen: &[Data]) -> bool {
+    let Some(time) = app.annotations.time(Annotation::Now) else { return false };
+    let is_covered = |(at, data): (usize, &Data)| {
+        let is_no_news = app.pods.iter().any(|pod| pod.excused[at] || app.has(pod, at, data));
+        data.written < time.next_second() || is_no_news || app.skipped.contains(&(at, *data))
+    };
+    seen.iter().enumerate().all(is_covered)
+}
+
+fn check_spared(app: &App, named: &[usize]) {
+    let listing = app.listing.as_ref().expect("spared without a look at the pods");
+    for pod in listing.pods.iter().filter(|pod| pod.effect != Effect::CannotStart) {
+        assert!(named.iter().all(|at| app.has(pod, *at, &listing.seen[*at])), "spared with a stale pod");
+    }
+}

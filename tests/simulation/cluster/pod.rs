@@ -1,0 +1,139 @@
+//! A pod, and what the kubelet does with its one container.
+
+use std::time::Duration;
+
+use reloader::model::Time;
+use reloader::model::pod_status::PodStatus;
+use serde_json::json;
+
+use super::Data;
+
+const START_UP: Duration = Duration::from_secs(2);
+/// A pod of this image never becomes ready.
+pub const BAD_IMAGE: u64 = 1;
+const FIRST_BACK_OFF: Duration = Duration::from_secs(10);
+const LONGEST_BACK_OFF: Duration = Duration::from_secs(300);
+
+/// What a container does with the data that it has read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Effect {
+    Works,
+    NeverReady,
+    /// Without a dip, its first crash leaves no trace in the workload's status.
+    Crashes {
+        after: Duration,
+        dips: bool,
+    },
+    /// A source that it requires is missing.
+    CannotStart,
+}
+
+#[derive(Clone, Debug)]
+pub struct Replica {
+    pub id: u64,
+    /// Its place in a StatefulSet.
+    pub ordinal: usize,
+    pub created: Time,
+    /// The template that it was made from: its image, and its stamp.
+    pub template: (u64, String),
+    pub read: Vec<Data>,
+    /// For each source, whether the controller started it knowing that it would read this value.
+    pub planned: Vec<bool>,
+    /// For each source, whether a documented limit allows it to stay stale.
+    pub excused: Vec<bool>,
+    pub effect: Effect,
+    /// When its container started, or will once its back-off has ended.
+    pub starts_at: Time,
+    pub is_backing_off: bool,
+    pub ready_since: Option<Time>,
+    pub crashes: u32,
+    pub crashed_at: Option<Time>,
+    /// When its grace period ends, once it has been deleted.
+    pub leaves_at: Option<Time>,
+}
+
+impl Replica {
+    pub fn is_ready(&self) -> bool {
+        self.ready_since.is_some()
+    }
+
+    /// When something next happens to its container.
+    pub fn next_event(&self) -> Option<Time> {
+        let ready_at = (!self.is_ready()).then_some(self.starts_at + START_UP);
+        match self.effect {
+            _ if self.is_backing_off => Some(self.starts_at),
+            Effect::Works => ready_at,
+            Effect::NeverReady => None,
+            Effect::Crashes { after, .. } => ready_at.into_iter().chain([self.starts_at + after]).min(),
+            Effect::CannotStart => Some(self.starts_at + FIRST_BACK_OFF),
+        }
+    }
+
+    /// Lets the next event happen. A container that starts again reads `today`, which has this effect.
+    pub fn advance(&mut self, today: &[Data], effect: Effect, now: Time) {
+        match self.effect {
+            _ if self.is_backing_off => self.start(today, effect, now),
+            Effect::CannotStart => self.start(today, effect, now),
+            Effect::Crashes { after, dips } if now >= self.starts_at + after => {
+                self.crashes += 1;
+                self.crashed_at = Some(now);
+                if dips || self.crashes > 1 {
+                    self.ready_since = None;
+                }
+                // The kubelet starts it again at once the first time.
+                if self.crashes == 1 {
+                    return self.start(today, effect, now);
+                }
+                self.is_backing_off = true;
+                self.starts_at = now + (FIRST_BACK_OFF * (1 << (self.crashes - 2).min(5))).min(LONGEST_BACK_OFF);
+            }
+            _ => self.ready_since = Some(now),
+        }
+    }
+
+    fn start(&mut self, today: &[Data], effect: Effect, now: Time) {
+        for (at, data) in today.iter().enumerate() {
+            self.planned[at] &= self.read[at].touched == data.touched;
+        }
+        self.read = today.to_vec();
+        self.effect = effect;
+        self.starts_at = now;
+        self.is_backing_off = false;
+        if matches!(effect, Effect::NeverReady | Effect::CannotStart) {
+            self.ready_since = None;
+        }
+    }
+
+    pub fn status(&self) -> PodStatus {
+        let text = |time: Option<Time>| time.map(|time| time.to_string());
+        let state = match self.effect {
+            _ if self.is_backing_off => json!({"waiting": {"reason": "CrashLoopBackOff"}}),
+            Effect::CannotStart => json!({"waiting": {"reason": "CreateContainerConfigError"}}),
+            _ => json!({"running": {"startedAt": self.starts_at.to_string()}}),
+        };
+        let last_end = text(self.crashed_at).map(|at| json!({"reason": "Error", "exitCode": 3, "finishedAt": at}));
+        let object = json!({
+            "metadata": {
+                "name": format!("pod-{}-{:05}", self.ordinal, self.id),
+                "uid": self.id.to_string(),
+                "creationTimestamp": self.created.to_string(),
+                "deletionTimestamp": text(self.leaves_at),
+            },
+            "spec": {"containers": [{"name": "app", "env": [{"name": "STAKATER_ONE_CONFIGMAP", "value": self.template.1}]}]},
+            "status": {
+                "conditions": [{
+                    "type": "Ready",
+                    "status": if self.is_ready() { "True" } else { "False" },
+                    "lastTransitionTime": text(self.ready_since),
+                }],
+                "containerStatuses": [{
+                    "name": "app",
+                    "restartCount": self.crashes - u32::from(self.is_backing_off),
+                    "state": state,
+                    "lastState": {"terminated": last_end},
+                }],
+            },
+        });
+        PodStatus::read(&object).unwrap()
+    }
+}

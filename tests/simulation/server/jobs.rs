@@ -1,0 +1,98 @@
+//! The API server's side of the calls about Jobs.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use reloader::engine::{Failure, Fault, FeedEvent, Outcome, WorkloadRef};
+use reloader::model::job::{self, JobRef};
+use reloader::model::{SourceId, SourceKey, SourceKind, WorkloadKey};
+use serde_json::Value;
+
+use super::failure;
+use crate::cluster::{JOB, Run};
+use crate::world::{World, Write};
+
+impl World {
+    fn written(&mut self, key: &WorkloadKey) -> Outcome {
+        self.writes.push(Write { at: self.now, key: key.clone() });
+        Outcome::Written { workload: None, at: self.date() }
+    }
+
+    fn quota_refusal(&self) -> Option<Failure> {
+        let is_full = self.cluster.job_quota.is_some_and(|quota| self.cluster.jobs.len() >= quota);
+        is_full.then(|| failure(Fault::Forbidden, "exceeded quota: jobs, requested: count/jobs.batch=1"))
+    }
+
+    pub(super) fn list_runs(&self, cronjob: &WorkloadRef) -> Outcome {
+        let running = self.cluster.cronjobs[&cronjob.key].running(self.now);
+        Outcome::Jobs(running.map(|run| JobRef::new(&*run.name, &*run.name)).collect())
+    }
+
+    pub(super) fn run_job(&mut self, WorkloadRef { key, .. }: &WorkloadRef, name: &str) -> Outcome {
+        self.trace(|| format!("run {name}"));
+        let cronjob = self.cluster.cronjobs.get_mut(key).unwrap();
+        if cronjob.runs.iter().any(|run| run.name == name && !run.is_deleted) {
+            return Outcome::Written { workload: None, at: self.date() };
+        }
+        assert!(cronjob.concurrency == "Allow" || cronjob.running(self.now).next().is_none(), "two runs overlap");
+        let read = self.cluster.sources[&cronjob.source];
+        cronjob.runs.push(Run { name: name.into(), read, ends_at: self.now + cronjob.takes, is_deleted: false });
+        self.written(key)
+    }
+
+    pub(super) fn read_job(&self, WorkloadRef { key, uid }: &WorkloadRef) -> Outcome {
+        match self.cluster.jobs.get(key).filter(|job| *job.uid.to_string() == **uid && !job.is_terminating) {
+            Some(found) => Outcome::JobRead(job::again(&found.object(key)).into(), self.quota_refusal()),
+            None => Outcome::Gone,
+        }
+    }
+
+    pub(super) fn delete_job(&mut self, namespace: &Arc<str>, JobRef { name, uid, .. }: &JobRef) -> Outcome {
+        self.trace(|| format!("delete Job {name}, UID {uid}"));
+        let done = Outcome::Written { workload: None, at: self.date() };
+        for cronjob in self.cluster.cronjobs.values_mut() {
+            if let Some(run) = cronjob.runs.iter_mut().find(|run| *run.name == **name && !run.is_deleted) {
+                assert_eq!(cronjob.concurrency, "Replace", "a run is deleted");
+                run.is_deleted = true;
+                return done;
+            }
+        }
+
+        let (key, version) =
+            (WorkloadKey { namespace: namespace.clone(), kind: JOB, name: name.clone() }, self.cluster.next_version());
+        match self.cluster.jobs.get_mut(&key).filter(|job| *job.uid.to_string() == **uid) {
+            None => return Outcome::Gone,
+            Some(job) if job.is_terminating => {}
+            Some(job) if job.finalizer.is_zero() => self.remove_job(&key),
+            Some(job) => {
+                job.is_terminating = true;
+                job.version = version;
+                let (workload, finalizer) = (job.workload(&key, &self.settings), job.finalizer);
+                self.publish(workload, FeedEvent::Applied);
+                self.plan_finalizer(&key, finalizer);
+            }
+        }
+        done
+    }
+
+    pub fn remove_job(&mut self, key: &WorkloadKey) {
+        let mut job = self.cluster.jobs.remove(key).unwrap();
+        job.version = self.cluster.next_version();
+        self.publish(job.workload(key, &self.settings), FeedEvent::Deleted);
+    }
+
+    pub(super) fn create_job(&mut self, key: &WorkloadKey, manifest: &Value) -> Outcome {
+        self.trace(|| format!("create Job {}", key.name));
+        if let Some(job) = self.cluster.jobs.get(key) {
+            return Outcome::Exists(job.workload(key, &self.settings));
+        }
+        if let Some(refusal) = self.quota_refusal() {
+            return Outcome::Failed(refusal);
+        }
+        let name = &manifest["spec"]["template"]["spec"]["containers"][0]["envFrom"][0]["configMapRef"]["name"];
+        let id = SourceId::new(SourceKind::ConfigMap, name.as_str().unwrap());
+        self.add_job(&key.name, &SourceKey { namespace: key.namespace.clone(), id }, Duration::ZERO);
+        self.written(key);
+        Outcome::Written { workload: Some(self.cluster.jobs[key].workload(key, &self.settings)), at: self.date() }
+    }
+}
