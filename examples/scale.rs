@@ -8,16 +8,20 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use reloader::engine::{
-    self, Call, Command, Engine, Feed, FeedEvent, Input, Loaded, Object, Outcome, Resource, Storage,
+    self, Call, Command, Engine, Feed, FeedEvent, Input, Loaded, Object, Outcome, Reason, Resource, Storage,
 };
 use reloader::ledger::format;
 use reloader::model::digest::Key;
+use reloader::model::pod_status::{PodList, PodStatus};
 use reloader::model::record::SHARDS;
+use reloader::model::settings::ChangeScope;
 use reloader::model::{KindId, Settings, Source, SourceKind, Time, Workload};
 use serde_json::{Value, json};
 
 const DEPLOYMENT: KindId = KindId(0);
 const CHANGES: usize = 2000;
+const SHARED: &str = "service-99-config";
+const CONFIGMAPS: Feed = Feed { resource: Resource::Source(SourceKind::ConfigMap), namespace: None };
 
 #[derive(Clone, Copy)]
 struct Shape {
@@ -26,14 +30,27 @@ struct Shape {
     /// In each namespace; half are ConfigMaps and half Secrets.
     sources: usize,
     workloads: usize,
-    patterns: bool,
+    usage: Usage,
 }
 
-const SHAPES: [Shape; 4] = [
-    Shape { name: "100 namespaces", namespaces: 100, sources: 200, workloads: 20, patterns: false },
-    Shape { name: "1,000 namespaces", namespaces: 1000, sources: 200, workloads: 20, patterns: false },
-    Shape { name: "one namespace", namespaces: 1, sources: 10_000, workloads: 5000, patterns: false },
-    Shape { name: "one, all with patterns", namespaces: 1, sources: 10_000, workloads: 2000, patterns: true },
+/// How each workload comes by its sources.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Usage {
+    /// It refers to a ConfigMap and a Secret of its own.
+    Own,
+    /// It has two patterns.
+    Patterns,
+    /// As `Own`, and all refer to the ConfigMap `SHARED`, whose change goes by a canary and three waves.
+    Staged,
+}
+
+const SHAPES: [Shape; 6] = [
+    Shape { name: "100 namespaces", namespaces: 100, sources: 200, workloads: 20, usage: Usage::Own },
+    Shape { name: "1,000 namespaces", namespaces: 1000, sources: 200, workloads: 20, usage: Usage::Own },
+    Shape { name: "one namespace", namespaces: 1, sources: 10_000, workloads: 5000, usage: Usage::Own },
+    Shape { name: "one, all with patterns", namespaces: 1, sources: 10_000, workloads: 2000, usage: Usage::Patterns },
+    Shape { name: "100, in waves", namespaces: 100, sources: 200, workloads: 20, usage: Usage::Staged },
+    Shape { name: "1,000, in waves", namespaces: 1000, sources: 200, workloads: 20, usage: Usage::Staged },
 ];
 
 struct Run {
@@ -43,35 +60,46 @@ struct Run {
     now: Time,
     version: u64,
     patches: usize,
+    completed: usize,
 }
 
 impl Run {
-    fn source(&mut self, kind: SourceKind, namespace: usize, name: &str) -> Object {
+    fn source(&mut self, kind: SourceKind, namespace: usize, name: &str, value: &str) -> Object {
         self.version += 1;
         let metadata = json!({"namespace": format!("team-{namespace}"), "name": name, "resourceVersion": self.version.to_string()});
-        let object = json!({"metadata": metadata, "data": {"key": self.version.to_string(), "bulk": "x"}});
+        let object = json!({"metadata": metadata, "data": {"key": value, "bulk": "x"}});
         Object::Source(Source::read(kind, object.to_string().as_bytes(), &self.settings).expect("a source"))
     }
 
-    /// A new version of a workload, whose one container has these variables.
+    /// A new version of a workload, whose one container has these variables. Its rollout has already ended.
     fn workload(&mut self, namespace: usize, number: usize, env: &Value) -> Box<Workload> {
         self.version += 1;
-        let annotations = match self.shape.patterns {
-            true => {
+        let annotations = match self.shape.usage {
+            Usage::Own => json!({"reloader.stakater.com/auto": "true"}),
+            Usage::Patterns => {
                 json!({"configmap.reloader.stakater.com/reload": format!("service-{number}-.*, .*-legacy-{number}")})
             }
-            false => json!({"reloader.stakater.com/auto": "true"}),
+            Usage::Staged => json!({"reloader.stakater.com/auto": "true", "reloader/wave": (number % 3).to_string()}),
         };
         let name = json!({"name": format!("service-{number}-config")});
+        let mut sources = vec![json!({"configMapRef": name}), json!({"secretRef": name})];
+        if self.shape.usage == Usage::Staged {
+            sources.push(json!({"configMapRef": {"name": SHARED}}));
+        }
         let object = json!({
             "metadata": {
                 "namespace": format!("team-{namespace}"),
                 "name": format!("service-{number}"),
                 "uid": format!("{:036x}", ((namespace as u128) << 32 | number as u128).wrapping_mul(0x9e37_79b9_7f4a_7c15_f39c_c060_5ced_c835)),
                 "resourceVersion": self.version.to_string(),
+                "generation": self.version,
                 "annotations": annotations,
             },
-            "spec": {"template": {"spec": {"containers": [{"name": "app", "env": env, "envFrom": [{"configMapRef": name}, {"secretRef": name}]}]}}},
+            "spec": {
+                "selector": {"matchLabels": {"app": format!("service-{number}")}},
+                "template": {"spec": {"containers": [{"name": "app", "env": env, "envFrom": sources}]}},
+            },
+            "status": {"observedGeneration": self.version, "replicas": 1, "updatedReplicas": 1, "availableReplicas": 1},
         });
         Box::new(Workload::read(DEPLOYMENT, &object, &self.settings).expect("a workload"))
     }
@@ -79,7 +107,8 @@ impl Run {
     fn answer(&mut self, call: Call) -> Outcome {
         let (key, edit) = match call {
             Call::Patch(key, edit) => (key, edit),
-            other => panic!("a change should cost one patch, and not {other:?}"),
+            Call::ListPods(..) => return Outcome::PodList(self.new_pod()),
+            other => panic!("a change should cost one patch and a list of pods, and not {other:?}"),
         };
         self.patches += 1;
         let patch = edit.render(self.settings.kind(DEPLOYMENT), &self.settings).body;
@@ -88,19 +117,52 @@ impl Run {
         Outcome::Written { workload: Some(self.workload(number(&key.namespace), number(&key.name), env)), at: self.now }
     }
 
+    fn new_pod(&self) -> PodList {
+        let now = jiff::Timestamp::from_millisecond(self.now.0).expect("a time").to_string();
+        let pod = json!({
+            "metadata": {"name": "pod", "uid": "pod", "creationTimestamp": now},
+            "status": {"conditions": [{"type": "Ready", "status": "True", "lastTransitionTime": now}]},
+        });
+        PodList::new(vec![PodStatus::read(&pod).expect("a pod")], self.now)
+    }
+
     /// Hands over an input, and answers every command that follows as a perfect server would.
     fn give(&mut self, input: Input) {
-        let mut inputs = vec![input];
-        while let Some(input) = inputs.pop() {
-            self.engine.handle(input, self.now);
-            for command in self.engine.poll(self.now) {
-                match command {
-                    Command::Call(ticket, call) => inputs.push(Input::Done(ticket, self.answer(call))),
-                    Command::Store(shard) => inputs.push(Input::Stored(shard, Storage::Stored)),
-                    _ => {}
+        self.engine.handle(input, self.now);
+        self.serve();
+    }
+
+    fn serve(&mut self) {
+        let mut commands = self.engine.poll(self.now);
+        while let Some(command) = commands.pop() {
+            let answer = match command {
+                Command::Call(ticket, call) => Input::Done(ticket, self.answer(call)),
+                Command::Store(shard) => Input::Stored(shard, Storage::Stored),
+                Command::Notify(notice) if notice.reason == Reason::Completed => {
+                    self.completed += 1;
+                    continue;
                 }
-            }
+                _ => continue,
+            };
+            self.engine.handle(answer, self.now);
+            commands.extend(self.engine.poll(self.now));
         }
+    }
+
+    /// The mean time that a workload costs when `SHARED` changes everywhere, until each reload has completed.
+    fn time_waves(&mut self) -> Duration {
+        let (workloads, began) = (self.shape.namespaces * self.shape.workloads, Instant::now());
+        for namespace in 0..self.shape.namespaces {
+            let object = self.source(SourceKind::ConfigMap, namespace, SHARED, "new");
+            self.give(Input::Feed(CONFIGMAPS, FeedEvent::Applied(object)));
+        }
+        assert_eq!(self.patches, 1, "the canary goes alone");
+        while self.completed < workloads {
+            self.now = self.engine.next_wake().expect("a reload is left waiting");
+            self.serve();
+        }
+        assert_eq!(self.patches, workloads, "each workload gets one patch");
+        began.elapsed() / workloads as u32
     }
 
     fn list(&mut self, feed: &Feed) {
@@ -113,7 +175,9 @@ impl Run {
             };
             for number in 0..count {
                 let object = match feed.resource {
-                    Resource::Source(kind) => self.source(kind, namespace, &format!("service-{number}-config")),
+                    Resource::Source(kind) => {
+                        self.source(kind, namespace, &format!("service-{number}-config"), "first")
+                    }
                     _ => Object::Workload(self.workload(namespace, number, &Value::Null)),
                 };
                 self.give(Input::Feed(feed.clone(), FeedEvent::Listed(object)));
@@ -124,11 +188,11 @@ impl Run {
 
     /// The mean time for a live ConfigMap event, with all that follows from it.
     fn time_events(&mut self, name: impl Fn(usize) -> String) -> Duration {
-        let (feed, began) =
-            (Feed { resource: Resource::Source(SourceKind::ConfigMap), namespace: None }, Instant::now());
+        let began = Instant::now();
         for change in 0..CHANGES {
-            let object = self.source(SourceKind::ConfigMap, change % self.shape.namespaces, &name(change));
-            self.give(Input::Feed(feed.clone(), FeedEvent::Applied(object)));
+            let object =
+                self.source(SourceKind::ConfigMap, change % self.shape.namespaces, &name(change), &change.to_string());
+            self.give(Input::Feed(CONFIGMAPS, FeedEvent::Applied(object)));
         }
         began.elapsed() / CHANGES as u32
     }
@@ -142,8 +206,15 @@ fn resident_mebibytes() -> f64 {
 }
 
 fn measure(shape: Shape) {
-    let settings = Arc::new(Settings { debounce: Duration::ZERO, flap_threshold: 0, ..Settings::default() });
-    let mut run = Run { shape, engine: Engine::new(settings.clone()), settings, now: Time(0), version: 0, patches: 0 };
+    let settings = Arc::new(Settings {
+        debounce: Duration::ZERO,
+        flap_threshold: 0,
+        canary: shape.usage == Usage::Staged,
+        change_scope: ChangeScope::Cluster,
+        ..Settings::default()
+    });
+    let engine = Engine::new(settings.clone());
+    let mut run = Run { shape, engine, settings, now: Time(0), version: 0, patches: 0, completed: 0 };
     let (before, began) = (resident_mebibytes(), Instant::now());
     run.give(Input::Lead { fence: None });
     for shard in 0..SHARDS {
@@ -157,8 +228,15 @@ fn measure(shape: Shape) {
     }
     let (start, memory) = (began.elapsed(), resident_mebibytes() - before);
 
-    let change = run.time_events(|change| format!("service-{}-config", change / shape.namespaces % shape.workloads));
-    assert_eq!(run.patches, CHANGES, "each change is one patch");
+    let change = if shape.usage == Usage::Staged {
+        run.time_waves()
+    } else {
+        let own = |change| format!("service-{}-config", change / shape.namespaces % shape.workloads);
+        let change = run.time_events(own);
+        assert_eq!(run.patches, CHANGES, "each change is one patch");
+        change
+    };
+    let peak = resident_mebibytes() - before;
     let creation = run.time_events(|change| format!("unwatched-{change}"));
 
     let pack = |shard| {
@@ -168,7 +246,7 @@ fn measure(shape: Shape) {
     let (largest, packing) = (0..SHARDS).map(pack).max().unwrap_or_default();
     let (sources, workloads) = (shape.namespaces * shape.sources, shape.namespaces * shape.workloads);
     println!(
-        "| {} | {sources} | {workloads} | {memory:.1} MiB | {:.2} s | {} µs | {} µs | {largest} KiB, {packing} ms |",
+        "| {} | {sources} | {workloads} | {memory:.1} MiB | {peak:.1} MiB | {:.2} s | {} µs | {} µs | {largest} KiB, {packing} ms |",
         shape.name,
         start.as_secs_f64(),
         change.as_micros(),
@@ -181,8 +259,10 @@ fn main() -> std::io::Result<()> {
         measure(shape);
         return Ok(());
     }
-    println!("| Shape | Sources | Workloads | Heap | Start | A change | A new source | Largest shard, packing it |");
-    println!("|---|--:|--:|--:|--:|--:|--:|--:|");
+    println!(
+        "| Shape | Sources | Workloads | Heap | After reloads | Start | A reload | A new source | Largest shard |"
+    );
+    println!("|---|--:|--:|--:|--:|--:|--:|--:|--:|");
     for shape in SHAPES {
         Process::new(std::env::current_exe()?).arg(shape.name).status()?;
     }

@@ -1,6 +1,6 @@
 //! What the benchmarks share: a cluster to fill, and a binary to measure in it.
 //!
-//! No other controller runs, so a Deployment's spec changes only when the binary under test patches it.
+//! A Deployment's spec changes only when the binary under test patches it.
 
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -18,6 +18,8 @@ pub const NAMESPACES: usize = 100;
 pub const SOURCES_PER_KIND: usize = 100;
 /// Deployments in a namespace.
 pub const WORKLOADS: usize = 20;
+
+const AT_ONCE: &[&str] = &["--debounce=0", "--flap-threshold=0"];
 
 /// `count` times `scale`, and at least 1.
 pub fn scaled(count: usize, scale: f64) -> usize {
@@ -64,7 +66,12 @@ impl Subject {
     pub fn ours() -> Self {
         let binary =
             env::var_os("RELOADER_BIN").map_or_else(|| e2e::target_dir().join("release/reloader"), PathBuf::from);
-        Self::new("Reloader", &binary, &["--debounce=0", "--flap-threshold=0"])
+        Self::new("Reloader", &binary, AT_ONCE)
+    }
+
+    /// A peer has no canaries, and reports no outcomes.
+    pub fn is_ours(&self) -> bool {
+        self.flags == AT_ONCE
     }
 }
 
@@ -75,8 +82,16 @@ pub struct Rig {
 }
 
 impl Rig {
+    /// A cluster with no controllers, and so no pods.
     pub fn start() -> Self {
-        let cluster = Cluster::large();
+        Self::on(Cluster::large())
+    }
+
+    pub fn with_pods() -> Self {
+        Self::on(Cluster::start())
+    }
+
+    fn on(cluster: Arc<Cluster>) -> Self {
         Self { api: cluster.api.clone(), cluster, filled: Mutex::new(0) }
     }
 
@@ -98,6 +113,20 @@ impl Rig {
         });
     }
 
+    /// Makes a namespace in which Deployments `w0` to `w<count - 1>` watch the Secret `tls`.
+    pub fn share_secret(&self, namespace: &str, count: usize) {
+        self.api.create(&self.cluster.namespace(namespace), &secret("tls"));
+        in_parallel(0..count, |index| {
+            self.api.create(namespace, &deployment(&format!("w{index}")).auto().using(volume(SECRET, "tls")));
+        });
+    }
+
+    /// Sends Deployment `w<index>` the patch that a controller would.
+    pub fn stamp(&self, namespace: &str, index: usize) {
+        let patch = json!({}).pod_annotated("floor", &self.cluster.unique("v"));
+        self.api.patch("Deployment", namespace, &format!("w{index}"), &patch);
+    }
+
     /// Gives a source new data.
     pub fn change(&self, kind: &str, namespace: &str, name: &str) {
         self.api.patch(kind, namespace, name, &named(kind, name).entry("key", &self.cluster.unique("v")));
@@ -105,12 +134,24 @@ impl Rig {
 
     /// Starts a binary, cluster-wide and with no stored state, and does not wait for it.
     pub fn launch(&self, subject: &Subject) -> Running {
+        self.launch_with(subject, &[])
+    }
+
+    /// [`Rig::launch`], with more flags.
+    pub fn launch_with(&self, subject: &Subject, flags: &[&str]) -> Running {
+        self.launch_through(&self.cluster.url(), subject, flags)
+    }
+
+    /// [`Rig::launch_with`], for a binary that is to find the API server at another URL.
+    pub fn launch_through(&self, url: &str, subject: &Subject, flags: &[&str]) -> Running {
         eprintln!("measuring {}", subject.name);
         let home = self.cluster.namespace(&self.cluster.unique("home-"));
         self.api.create(&home, &named("ServiceAccount", "reloader"));
         self.cluster.grant(&home, "reloader", "", &[rule("*", "*", "*")]);
-        let launch = Launch::new(&subject.binary, &self.cluster, &self.cluster.login(&home, "reloader"), &home);
-        let controller = launch.env("RELOADER_NAMESPACE", &home).args(subject.flags).spawn();
+        let kubeconfig = self.cluster.login(&home, "reloader");
+        fs::write(&kubeconfig, fs::read_to_string(&kubeconfig).unwrap().replace(&self.cluster.url(), url)).unwrap();
+        let launch = Launch::new(&subject.binary, &self.cluster, &kubeconfig, &home);
+        let controller = launch.env("RELOADER_NAMESPACE", &home).args(subject.flags).args(flags).spawn();
         Running { controller, home, cluster: self.cluster.clone() }
     }
 
@@ -136,12 +177,15 @@ pub struct Running {
 }
 
 impl Running {
+    /// Whether it is ready, or has no route to say so.
+    pub fn answers(&self) -> bool {
+        self.controller.assert_running();
+        matches!(self.controller.get("/ready").0, 200 | 404)
+    }
+
     /// Waits until it has read the cluster and gone idle. A peer may have no `/ready`, so that alone does not tell.
     pub fn settle(&self) {
-        until_within(600, "the binary to answer", || {
-            self.controller.assert_running();
-            matches!(self.controller.get("/ready").0, 200 | 404)
-        });
+        until_within(600, "the binary to answer", || self.answers());
         until_within(600, "the binary to go idle", || {
             let before = self.cpu_seconds();
             thread::sleep(Duration::from_secs(8));
@@ -164,6 +208,11 @@ impl Running {
     /// Without the program's code, which the kernel pages in and out as it likes.
     pub fn heap_mib(&self) -> f64 {
         self.mebibytes("RssAnon:")
+    }
+
+    pub fn descriptors(&self) -> usize {
+        self.controller.assert_running();
+        fs::read_dir(format!("/proc/{}/fd", self.controller.pid())).expect("the benchmarks need Linux's /proc").count()
     }
 
     pub fn cpu_seconds(&self) -> f64 {

@@ -2,34 +2,22 @@
 //!
 //! The `floor` column is this program sending the same patches itself, with no watch to wait for.
 
-use std::collections::HashMap;
-use std::sync::{Arc, Condvar, Mutex};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use e2e::objects::*;
 use e2e::until_within;
 
+use super::deployments::{Deployments, PATIENCE, Target, target, targets};
 use super::rig::{NAMESPACES, Rig, SOURCES_PER_KIND, Subject, WORKLOADS, in_parallel, scaled};
 use super::table::Table;
 
 const FAN_OUT: usize = 200;
 const UNWATCHED_CHANGES: usize = 300;
-const PATIENCE: Duration = Duration::from_secs(300);
-
-/// A Deployment's namespace and name.
-type Target = (String, String);
-
-fn target(namespace: &str, index: usize) -> Target {
-    (namespace.into(), format!("w{index}"))
-}
-
-/// Each Deployment's generation, as a watch last reported it.
-type Generations = (Mutex<HashMap<Target, u64>>, Condvar);
 
 struct Bench {
     rig: Rig,
-    generations: Arc<Generations>,
+    deployments: Deployments,
     namespaces: usize,
     fan_out: usize,
     unwatched_changes: usize,
@@ -56,28 +44,18 @@ pub fn run(subjects: &[Subject], scale: f64) {
 
 impl Bench {
     fn new(scale: f64) -> Self {
-        let (rig, generations) = (Rig::start(), Arc::<Generations>::default());
-        let shared = generations.clone();
-        rig.api.follow("Deployment", "", move |_, workload| {
-            let generation = workload["metadata"]["generation"].as_u64().unwrap_or_default();
-            shared.0.lock().unwrap().insert((workload.namespace().into(), workload.name().into()), generation);
-            shared.1.notify_all();
-        });
+        let rig = Rig::start();
+        let deployments = Deployments::follow(&rig.api);
         let [namespaces, fan_out, unwatched_changes] =
             [NAMESPACES, FAN_OUT, UNWATCHED_CHANGES].map(|it| scaled(it, scale));
-        Self { rig, generations, namespaces, fan_out, unwatched_changes }
+        Self { rig, deployments, namespaces, fan_out, unwatched_changes }
     }
 
     fn fill(&self) {
         self.rig.fill(self.namespaces);
-        self.rig.api.create(&self.rig.cluster.namespace("fan"), &secret("tls"));
-        in_parallel(0..self.fan_out, |index| {
-            self.rig.api.create("fan", &deployment(&format!("w{index}")).auto().using(volume(SECRET, "tls")));
-        });
+        self.rig.share_secret("fan", self.fan_out);
         let workloads = self.namespaces * WORKLOADS + self.fan_out;
-        until_within(300, "the watch to see every Deployment", || {
-            self.generations.0.lock().unwrap().len() == workloads
-        });
+        until_within(300, "the watch to see every Deployment", || self.deployments.count() == workloads);
         sleep(Duration::from_secs(5)); // the API server digests the writes
     }
 
@@ -87,7 +65,7 @@ impl Bench {
         // The namespace that a list reaches last.
         let last = (0..self.namespaces).map(|number| format!("team-{number}")).max().unwrap_or_default();
         let probe = || self.rig.change(SECRET, &last, "s0");
-        while self.timed(probe, &[target(&last, 0)], Duration::from_millis(500)).is_none() {
+        while self.deployments.time_patches(probe, &[target(&last, 0)], Duration::from_millis(500)).is_none() {
             running.controller.assert_running();
             assert!(began.elapsed() < PATIENCE, "{} never reloaded anything", subject.name);
         }
@@ -106,12 +84,12 @@ impl Bench {
 
     /// With `floor`, each change is followed by the patch that a controller would send.
     fn measure_speeds(&self, floor: bool, column: &str, table: &mut Table) {
-        let time =
-            |act: &dyn Fn(), targets: &[Target]| self.timed(act, targets, PATIENCE).expect("a reload never came");
+        let time = |act: &dyn Fn(), targets: &[Target]| {
+            self.deployments.time_patches(act, targets, PATIENCE).expect("a reload never came")
+        };
         let react = |namespace: &str, index| {
             if floor {
-                let patch = json!({}).pod_annotated("floor", &self.rig.cluster.unique("v"));
-                self.rig.api.patch("Deployment", namespace, &format!("w{index}"), &patch);
+                self.rig.stamp(namespace, index);
             }
         };
         let one = |namespace: &str, index| {
@@ -134,7 +112,7 @@ impl Bench {
             self.rig.change(SECRET, "fan", "tls");
             in_parallel(0..self.fan_out, |index| react("fan", index));
         };
-        let seconds = time(&fan_out, &Vec::from_iter((0..self.fan_out).map(|index| target("fan", index))));
+        let seconds = time(&fan_out, &targets("fan", self.fan_out));
         table.set(&format!("one Secret to {} Deployments (s)", self.fan_out), column, format!("{seconds:.2}"));
 
         let behind_noise = || {
@@ -147,18 +125,5 @@ impl Bench {
         let seconds = time(&behind_noise, &[target("team-0", 2)]);
         let row = format!("one change behind {} unwatched ones (s)", self.unwatched_changes);
         table.set(&row, column, format!("{seconds:.2}"));
-    }
-
-    /// Seconds from the start of `act` until the watch has seen every target patched, or `None` after `limit`.
-    fn timed(&self, act: impl Fn(), targets: &[Target], limit: Duration) -> Option<f64> {
-        let (generations, changed) = &*self.generations;
-        let before: Vec<_> = targets.iter().map(|target| generations.lock().unwrap()[target]).collect();
-        let began = Instant::now();
-        act();
-        let unfinished =
-            |now: &mut HashMap<_, u64>| targets.iter().zip(&before).any(|(target, old)| now[target] == *old);
-        let timed_out =
-            changed.wait_timeout_while(generations.lock().unwrap(), limit, unfinished).unwrap().1.timed_out();
-        (!timed_out).then(|| began.elapsed().as_secs_f64())
     }
 }
