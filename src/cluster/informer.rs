@@ -13,6 +13,7 @@ use tracing::{debug, info, warn};
 use super::api::Api;
 use super::error::ApiError;
 use super::resources::{self, Presence, describe_watch};
+use super::selection::Selection;
 use super::watch::{FAILURES_BELIEVED, POLL_INTERVAL, Step, Target, Watch, WatchError};
 use crate::clock;
 use crate::engine::{Feed, FeedEvent, Input, Object, Trouble};
@@ -29,6 +30,7 @@ pub(crate) struct Informers {
     settings: Arc<Settings>,
     metrics: Arc<Metrics>,
     inputs: mpsc::Sender<Input>,
+    selection: Option<Arc<Selection>>,
     lists: Arc<Semaphore>,
     /// Whether the log has said that Namespaces may not be read, which is the same for each of them.
     namespaces_refused: Arc<AtomicBool>,
@@ -37,7 +39,9 @@ pub(crate) struct Informers {
 impl Informers {
     pub fn new(api: Api, settings: Arc<Settings>, metrics: Arc<Metrics>, inputs: mpsc::Sender<Input>) -> Self {
         let lists = Arc::new(Semaphore::new(CONCURRENT_LISTS));
-        Self { api, settings, metrics, inputs, lists, namespaces_refused: Arc::default() }
+        let select = || Arc::new(Selection::new(api.clone(), settings.clone(), inputs.clone()));
+        let selection = settings.scope.needs_labels().then(select);
+        Self { api, settings, metrics, inputs, selection, lists, namespaces_refused: Arc::default() }
     }
 
     /// Follows one resource, for ever.
@@ -53,6 +57,9 @@ impl Informers {
             logged: None,
         };
         informer.set_healthy(false);
+        if let Some(selection) = &informer.shared.selection {
+            selection.wait_to_list(informer.feed.resource).await;
+        }
         let interval = informer.presence.retry_interval();
         let mut backoff = Backoff::up_to(interval);
         loop {
@@ -257,7 +264,12 @@ impl Informer {
     }
 
     async fn send(&self, event: FeedEvent) {
-        self.shared.inputs.send(Input::Feed(self.feed.clone(), event)).await.ok();
+        let feed = self.feed.clone();
+        match &self.shared.selection {
+            // Boxed, or each of the many informers of `--namespaces` would hold room for it.
+            Some(selection) => Box::pin(selection.send(feed, event)).await,
+            None => _ = self.shared.inputs.send(Input::Feed(feed, event)).await,
+        }
     }
 
     fn metric_name(&self) -> Option<String> {

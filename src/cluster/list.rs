@@ -42,13 +42,17 @@ impl Query {
         if self.metadata_only { METADATA } else { JSON }
     }
 
-    fn request(&self, path: &str, limit: usize, token: &str) -> http::Result<Request<Body>> {
+    fn request(&self, path: &str, limit: usize, token: &str, version: Option<u64>) -> http::Result<Request<Body>> {
         let limit = limit.to_string();
+        // A token has the version in it.
+        let version = version.filter(|_| token.is_empty()).map(|version| version.to_string()).unwrap_or_default();
         let pairs = [
             ("labelSelector", &*self.labels),
             ("fieldSelector", &*self.fields),
             ("limit", &limit),
             ("continue", token),
+            ("resourceVersion", &version),
+            ("resourceVersionMatch", if version.is_empty() { "" } else { "Exact" }),
         ];
         let pairs = pairs.iter().filter(|(_, value)| !value.is_empty());
         let query = form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs).finish();
@@ -90,7 +94,7 @@ fn metadata(page: &Frames) -> Result<ListMeta, ApiError> {
 
 /// The resourceVersion that a collection has reached, by the smallest consistent list.
 pub(super) async fn current_version(api: &Api, path: &str) -> Result<String, ApiError> {
-    let request = Query { metadata_only: true, ..Query::default() }.request(path, 1, "")?;
+    let request = Query { metadata_only: true, ..Query::default() }.request(path, 1, "", None)?;
     let mut page = Frames::of_list(api.open(request).await?.into_body(), CALL_TIMEOUT);
     while page.advance().await? {}
     Ok(metadata(&page)?.resource_version.unwrap_or_default())
@@ -101,6 +105,8 @@ pub struct List<'a> {
     api: &'a Api,
     path: &'a str,
     query: &'a Query,
+    /// The resourceVersion to list at, if not the newest.
+    at: Option<u64>,
     page: Option<Frames>,
     /// The token for the next page: empty for the first, `None` after the last.
     next: Option<String>,
@@ -118,6 +124,7 @@ impl<'a> List<'a> {
             api,
             path,
             query,
+            at: None,
             page: None,
             next: Some(String::new()),
             page_size: PageSize::default(),
@@ -126,13 +133,18 @@ impl<'a> List<'a> {
         }
     }
 
+    /// Lists the objects as they were at a resourceVersion, if one is given.
+    pub(super) fn at(self, version: Option<u64>) -> Self {
+        Self { at: version, ..self }
+    }
+
     /// The JSON of the next item. Items of built-in kinds have no `kind` or `apiVersion`.
     pub async fn next(&mut self) -> Result<Option<&[u8]>, ApiError> {
         loop {
             // Between pages, ask for the next one, if there is one.
             let Some(page) = &mut self.page else {
                 let Some(token) = self.next.take() else { return Ok(None) };
-                let request = self.query.request(self.path, self.page_size.next_limit(), &token)?;
+                let request = self.query.request(self.path, self.page_size.next_limit(), &token, self.at)?;
                 let response = self.api.open(request).await?;
                 self.date.get_or_insert(date(&response));
                 self.page = Some(Frames::of_list(response.into_body(), CALL_TIMEOUT));

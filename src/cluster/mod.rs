@@ -14,6 +14,7 @@ mod list;
 mod pods;
 mod resources;
 mod router;
+mod selection;
 mod watch;
 
 pub use api::{Api, Reply};

@@ -25,7 +25,7 @@ pub(super) async fn target(api: &Api, feed: &Feed, settings: &Settings) -> Resul
     })
 }
 
-async fn path(api: &Api, feed: &Feed, settings: &Settings) -> Result<String, ApiError> {
+pub(super) async fn path(api: &Api, feed: &Feed, settings: &Settings) -> Result<String, ApiError> {
     let namespace = feed.namespace.as_deref();
     let api_version = match feed.resource {
         Resource::Workload(kind) => return api.collection(settings.kind(kind), namespace).await,
@@ -99,7 +99,7 @@ pub(crate) fn describe_watch(feed: &Feed, settings: &Settings) -> String {
     }
 }
 
-fn query(feed: &Feed, settings: &Settings) -> Query {
+pub(super) fn query(feed: &Feed, settings: &Settings) -> Query {
     let scope = &settings.scope;
     let mut fields = Vec::new();
     if feed.namespace.is_none() && !matches!(feed.resource, Resource::Namespaces | Resource::NamespaceSettings) {

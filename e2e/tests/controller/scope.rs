@@ -98,6 +98,39 @@ fn the_namespace_selector_follows_labels_and_the_ignore_list_wins() {
 }
 
 #[test]
+fn a_namespace_is_held_only_once_selected_and_a_change_while_it_is_listed_still_reloads() {
+    let s = sandbox();
+    s.grant("", &[watch_rules(), vec![rule("", "namespaces", "list watch")]].concat());
+    let joins = s.neighbour("joins");
+    let (refusing, delaying, has_asked) = (Switch::on(), Switch::on(), Switch::default());
+    let proxy = Proxy::start(&s, {
+        let (refusing, delaying, has_asked) = (refusing.clone(), delaying.clone(), has_asked.clone());
+        let its_list = format!("/namespaces/{joins}/configmaps?");
+        move |request, forward| {
+            if request.target.contains(&its_list) {
+                if refusing.is_on() {
+                    return Proxy::refusal(500, "etcd is busy");
+                }
+                has_asked.set(true);
+                until("the change", || !delaying.is_on());
+            }
+            forward()
+        }
+    });
+    let selector = format!("--namespace-selector={}", s.ns);
+    let controller = s.launch(&[&selector]).kubeconfig(&proxy.kubeconfig).cluster_wide().start();
+    controller.wait_log(&["0 sources and 0 workloads"]);
+
+    s.api.patch("Namespace", "", &joins, &json!({}).labelled(&s.ns, "yes"));
+    controller.wait_log(&[&joins, "is not followed", "etcd is busy"]);
+    refusing.set(false);
+    until("another try", || has_asked.is_on());
+    s.change_in(&joins);
+    delaying.set(false);
+    until("the reload", || s.rollouts_in(&joins, "web") == 1);
+}
+
+#[test]
 fn the_label_selector_is_read_in_every_spelling() {
     let selectors =
         ["tier=gold", "tier:gold", "\"tier:gold\"", "tier in (gold,platinum)", "vip:*", "vip=*", "vip", "tier,!plain"];
