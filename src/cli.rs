@@ -28,6 +28,9 @@ struct Arguments {
 #[derive(Subcommand)]
 pub enum Task {
     /// Check the controller's flags and environment, without a cluster
+    #[command(
+        after_help = "It takes every flag of `reloader --help`.\n\nExamples:\n  reloader validate --canary --soak 5m"
+    )]
     Validate,
     /// A question about workloads and their sources.
     #[command(flatten)]
@@ -62,7 +65,7 @@ pub fn parse(words: impl IntoIterator<Item = OsString>, env: Environment) -> Res
     }
     let subcommand = arrange(&command, &mut words);
     let writes = subcommand.as_deref().is_some_and(crate::commands::Command::writes);
-    if is_plugin || subcommand.is_some_and(|name| name != "validate") {
+    if is_plugin || subcommand.is_some() {
         command = command.mut_args(|flag| for_subcommand(flag, writes));
     }
     if writes {

@@ -59,7 +59,8 @@ fn module(_: &Invocation) -> Option<Module> {
 fn shutdown_signal() -> std::io::Result<CancellationToken> {
     let shutdown = CancellationToken::new();
     for kind in [SignalKind::terminate(), SignalKind::interrupt()] {
-        let (mut signals, shutdown) = (signal(kind)?, shutdown.clone());
+        let mut signals = signal(kind)?;
+        let shutdown = shutdown.clone();
         tokio::spawn(async move {
             signals.recv().await;
             shutdown.cancel();

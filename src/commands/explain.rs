@@ -139,6 +139,9 @@ fn activity(page: &mut Page, Reload { activity, .. }: &Reload, now: Time) {
 
 /// A volume that no container mounts looks like a reference, and is none.
 fn unmounted(inventory: &Inventory, entry: &WorkloadEntry) -> Vec<String> {
+    if entry.is_patch || entry.workload.scheduled {
+        return Vec::new();
+    }
     let template = &inventory.settings.kind(entry.workload.key.kind).template;
     let mut notes = Vec::new();
     for volume in items(entry.object.at(&format!("{template}/spec/volumes"))) {
@@ -147,7 +150,7 @@ fn unmounted(inventory: &Inventory, entry: &WorkloadEntry) -> Vec<String> {
             let names =
                 [(SourceKind::ConfigMap, &part["configMap"]["name"]), (SourceKind::Secret, &part["secret"][field])];
             let ids = names.into_iter().filter_map(|(kind, name)| Some(SourceId::new(kind, name.as_str()?)));
-            for id in ids.filter(|id| !entry.is_patch && !entry.workload.scheduled && !verdict::concerns(entry, id)) {
+            for id in ids.filter(|id| !verdict::concerns(entry, id)) {
                 notes.push(format!("{id} does not count: no container mounts the volume {}", text(&volume["name"])));
             }
         }

@@ -61,7 +61,8 @@ impl Install {
     }
 
     pub fn describe(&self, now: Time) -> String {
-        let (title, ago) = (self.title(), age(now - self.beat.at));
+        let title = self.title();
+        let ago = age(now - self.beat.at);
         match self.beat.health {
             Health::Running => format!("The controller {title} is running"),
             Health::Stopped => format!("The controller {title} is not running: it stopped {ago} ago"),

@@ -317,9 +317,10 @@ fn repeats<'a>(definitions: impl Iterator<Item = &'a Object>, taken: &Object) ->
     let used = taken.place.as_ref()?.label();
     let others = definitions.filter(|object| !std::ptr::eq(*object, taken));
     let others: Vec<String> = others.filter_map(|object| object.place.as_ref()).map(Place::label).collect();
-    let (kind, name) = (taken.kind(), taken.name());
     let warning = format!(
-        "{kind} {name} is defined more than once: {used} is used, and {} is not; to merge patches, use -k",
+        "{} {} is defined more than once: {used} is used, and {} is not; to merge patches, use -k",
+        taken.kind(),
+        taken.name(),
         others.join(", ")
     );
     (!others.is_empty()).then_some(warning)

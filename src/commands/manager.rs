@@ -85,7 +85,8 @@ impl Manager {
 
     /// `Argo CD Application shop`
     pub fn title(&self) -> String {
-        let (kind, name) = (&self.kind, self.name.as_ref().map(|name| format!(" {name}")).unwrap_or_default());
+        let kind = &self.kind;
+        let name = self.name.as_ref().map(|name| format!(" {name}")).unwrap_or_default();
         match self.tool {
             Tool::ArgoCd => format!("Argo CD {kind}{name}"),
             Tool::Flux => format!("Flux {kind}{name}"),
@@ -99,7 +100,10 @@ impl Manager {
 
     /// The namespace, if it is told, and the name of its Argo CD Application: `name`, or `namespace_name`.
     pub fn application(&self) -> Option<(Option<&str>, &str)> {
-        let name = self.name.as_deref().filter(|_| self.tool == Tool::ArgoCd)?;
+        if self.tool != Tool::ArgoCd {
+            return None;
+        }
+        let name = self.name.as_deref()?;
         Some(name.split_once(['_', '/']).map_or((None, name), |(namespace, name)| (Some(namespace), name)))
     }
 }

@@ -173,6 +173,11 @@ impl Readings {
         self.uses.get(source)?.iter().map(|it| self.of_use(*it, dates)).max()
     }
 
+    /// Whether anything in the source has been written since the pod's own last write.
+    pub fn is_written_since(&self, dates: &Dates) -> bool {
+        dates.version.zip(self.version).is_some_and(|(source, pod)| source > pod)
+    }
+
     fn of_use(&self, Use { way, started }: Use, dates: Option<&Dates>) -> Freshness {
         let Some((started, dates)) = started.zip(dates) else { return Freshness::Unknown };
         let written = dates.written;
@@ -185,8 +190,8 @@ impl Readings {
         let is_too_close = lead <= EDGE_SECONDS && !(self.is_stamped && is_new_pod);
         let may_have_old_files = way != Way::Variable && !is_new_pod && started - written.time() < VOLUME_LAG;
         // Removing a key leaves no date. It shows as a write after the pod's last one, which no date accounts for.
-        let is_written_since = dates.version.zip(self.version).is_some_and(|(source, pod)| source > pod);
-        let has_undated_write = is_written_since && started.seconds() - dates.last_dated.seconds() > EDGE_SECONDS;
+        let has_undated_write =
+            self.is_written_since(dates) && started.seconds() - dates.last_dated.seconds() > EDGE_SECONDS;
         if is_too_close || may_have_old_files || has_undated_write || matches!(written, Written::NotBefore(_)) {
             Freshness::Unknown
         } else {

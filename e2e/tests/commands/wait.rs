@@ -50,6 +50,9 @@ fn it_does_not_return_before_the_controller_has_seen_the_change() {
     s.api.patch(SECRET, &s.ns, "db", &json!({"data": {"extra": null}}));
     let early = typed(&s, "wait secret/db --timeout=4s");
     assert!(early.code == Some(1) && early.stdout.contains("Timed out"), "{early:?}");
+    let tenant = Sandbox::with_rules(&s.cluster, &[]);
+    tenant.grant(&s.ns, &[rule("*", "*", "get list")]);
+    assert_eq!(tenant.cli(&["wait", "secret/db", "-n", &s.ns, "--timeout=0"]).code, Some(1));
     controller.signal("CONT");
     typed(&s, "wait secret/db --timeout=20s").success();
     assert_all_have_it(&s, "web");

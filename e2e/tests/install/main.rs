@@ -8,5 +8,6 @@ mod in_step;
 mod monitoring;
 mod rbac;
 mod render;
+mod tenant;
 mod upgrade;
 mod values;

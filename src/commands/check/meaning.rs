@@ -65,8 +65,9 @@ pub fn pods(review: &mut Review, entry: &WorkloadEntry) {
 /// A workload that has not opted in.
 fn idle(review: &mut Review, entry: &WorkloadEntry) {
     let is_base = |other: &WorkloadEntry| {
-        let (theirs, ours) = (&other.workload.key, &entry.workload.key);
-        theirs.kind == ours.kind && theirs.name == ours.name && other.policy.is_opted_in()
+        other.workload.key.kind == entry.workload.key.kind
+            && other.object.name() == entry.object.name()
+            && other.policy.is_opted_in()
     };
     let message = format!("has no effect without an opt-in, such as {}: \"true\"", review.name(Annotation::Auto));
     let others = [

@@ -61,7 +61,9 @@ impl Control {
         let mut doubts = [gaps.notes, gaps.warnings].concat();
         match &live.controller {
             Controller::Found(install) if !install.is_running() => doubts.push(install.describe(clock::now())),
-            Controller::Absent => doubts.push("a controller from before these commands may not honour this".into()),
+            Controller::Absent => {
+                doubts.push("an older controller, or one under older roles, may not honour this".into())
+            }
             _ => {}
         }
         if reach == Reach::Context

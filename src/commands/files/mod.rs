@@ -88,7 +88,12 @@ impl<'a> Reader<'a> {
         let documents = match yaml::parse(&bytes) {
             Ok(documents) => documents,
             Err(_) if origin == Origin::InFolder && !looks_like_object(&bytes, path) => Vec::new(),
-            Err(broken) => return Err(syntax_error(&file, broken)),
+            Err(mut broken) => {
+                if origin == Origin::InFolder && is_template(&bytes) {
+                    broken.cause += "; --exclude passes over a template";
+                }
+                return Err(syntax_error(&file, broken));
+            }
         };
         // Any prose is valid YAML, such as the error of the program that was to print the manifests.
         if origin == Origin::Named && !documents.is_empty() && documents.iter().all(is_prose) {
@@ -161,6 +166,10 @@ fn looks_like_object(bytes: &[u8], path: &Path) -> bool {
     let is_json_object = text.contains("\"apiVersion\"") && text.contains("\"kind\"");
     let has_type = text.lines().any(|line| line.starts_with("kind:") || line.starts_with("apiVersion:"));
     is_json_object || has_type || kustomize::has_its_name(path)
+}
+
+fn is_template(bytes: &[u8]) -> bool {
+    bytes.windows(2).any(|pair| pair == b"{{" || pair == b"{%")
 }
 
 fn bytes(path: &Path) -> io::Result<Vec<u8>> {

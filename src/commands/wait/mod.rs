@@ -18,8 +18,8 @@ use super::pods::Pods;
 use super::text::{BAD, BOLD, GOOD, PLAIN, Page, WARN, count, duration};
 use super::{gather, state, target, verdict};
 use crate::config::Config;
-use crate::model::SourceId;
 use crate::model::pod_status::PodStatus;
+use crate::model::{SourceId, Time};
 
 /// It looks often at first, and then ever less, since each look lists the namespace's pods.
 const FIRST_PAUSE: Duration = Duration::from_millis(500);
@@ -30,6 +30,13 @@ const MARGIN: Duration = Duration::from_secs(2);
 const DEBOUNCE_STRETCH: u32 = 10;
 
 type Standings = BTreeMap<Subject, Standing>;
+
+/// How things stood when the command began.
+struct Start {
+    at: Instant,
+    heartbeat: Option<Time>,
+    timeout: Duration,
+}
 
 pub async fn run(args: &Wait, config: &Config, gaps: &mut Gaps) -> Result<bool, Error> {
     let source = target::data_source(&args.target, args.name.as_deref())?;
@@ -42,12 +49,13 @@ pub async fn run(args: &Wait, config: &Config, gaps: &mut Gaps) -> Result<bool, 
         page.labelled(WARN, "note", "no controller is running, so nothing may replace the pods");
     }
 
+    let start = Start { at: began, heartbeat: live.controller.install().map(|it| it.beat.at), timeout: args.timeout };
     let mut standings = Standings::new();
     let mut trouble = None;
     let failed = loop {
         // Even with no time left there is one look, which is how to ask without waiting.
         let patience = args.timeout.saturating_sub(began.elapsed()).max(LONGEST_PAUSE);
-        match timeout(patience, look(&mut live, &source, began)).await {
+        match timeout(patience, look(&mut live, &source, &start)).await {
             Ok(Ok(now)) => {
                 trouble = None;
                 tell_news(&standings, &now, &mut page);
@@ -78,7 +86,7 @@ pub async fn run(args: &Wait, config: &Config, gaps: &mut Gaps) -> Result<bool, 
 }
 
 /// Reads the controller's state before the workloads, and those before their pods, so that none is behind another.
-async fn look(live: &mut Live, source: &SourceId, began: Instant) -> Result<Standings, Error> {
+async fn look(live: &mut Live, source: &SourceId, start: &Start) -> Result<Standings, Error> {
     live.controller.refresh(&live.api).await;
     let live = &*live;
     let namespace = live.namespace.as_deref().unwrap_or_default();
@@ -108,7 +116,11 @@ async fn look(live: &mut Live, source: &SourceId, began: Instant) -> Result<Stan
         is_running: live.controller.is_running(),
         heartbeat: live.controller.install().map(|install| &install.beat),
         reaction: debounce.saturating_mul(DEBOUNCE_STRETCH).saturating_add(MARGIN),
-        has_had_time: began.elapsed() >= debounce.saturating_add(MARGIN) || live.controller.is_running() == Some(false),
+        has_had_time: start.at.elapsed() >= debounce.saturating_add(MARGIN).min(start.timeout),
+        has_shown_life: live
+            .controller
+            .install()
+            .is_some_and(|it| it.is_running() && Some(it.beat.at) > start.heartbeat),
     };
     let mut standings = Standings::new();
     // A Job has no pod that keeps running, and reads the source anew at each run.

@@ -40,6 +40,8 @@ pub struct Witness<'a> {
     pub reaction: Duration,
     /// Whether `wait` itself has run for long enough for the usual change to have done so.
     pub has_had_time: bool,
+    /// Whether it has written its heartbeat since `wait` began.
+    pub has_shown_life: bool,
 }
 
 pub struct SeenPod<'a> {
@@ -138,7 +140,13 @@ impl<'a> Case<'a> {
     fn has_the_data(&self, pod: &Pod) -> bool {
         let Change { source, dates, .. } = self.change;
         let is_dated = !matches!(dates.written, Written::NotBefore(_));
-        let is_proven = pod.readings.freshness(source, Some(&dates)) == Some(Freshness::Current)
+        let freshness = pod.readings.freshness(source, Some(&dates));
+        // After a write that left no date, only a controller that is alive and does nothing shows that it was no change.
+        let is_in_doubt = freshness == Some(Freshness::Unknown) && pod.readings.is_written_since(&dates);
+        if is_in_doubt && self.knowledge.is_none() && !self.witness.has_shown_life {
+            return false;
+        }
+        let is_proven = freshness == Some(Freshness::Current)
             || (is_dated && is_created_after(pod.readings.created, self.written()));
         match &self.activity.pending {
             // Without the ledger, the date may be that of an earlier change.
