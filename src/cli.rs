@@ -26,6 +26,7 @@ struct Arguments {
 
 /// What to do in place of running the controller.
 #[derive(Subcommand)]
+#[allow(clippy::large_enum_variant, reason = "there is one in a process")]
 pub enum Task {
     /// Check the controller's flags and environment, without a cluster
     #[command(

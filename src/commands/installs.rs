@@ -184,26 +184,32 @@ pub struct Search<'a> {
 
 impl Search<'_> {
     pub async fn run(&self) -> Result<Controller, ApiError> {
-        let mut installs = match self.by_label().await {
-            Ok(installs) => installs,
-            Err(error) if is_refusal(&error) => match self.by_name().await? {
-                Some(installs) => installs,
-                None => return Ok(Controller::Hidden),
-            },
-            Err(error) => return Err(error),
-        };
-        installs.retain(|install| self.config.install_name.as_ref().is_none_or(|name| *name == install.name));
+        match self.by_label().await {
+            Ok(installs) => Ok(self.choose(installs).await),
+            Err(error) if is_refusal(&error) => {
+                // Who may not list Leases is a tenant, and asks about the controller of their own namespace.
+                let own = Search { namespace: self.namespace.or(Some(self.api.default_namespace())), ..*self };
+                match own.by_name().await? {
+                    Some(installs) => Ok(own.choose(installs).await),
+                    None => Ok(Controller::Hidden),
+                }
+            }
+            Err(error) => Err(error),
+        }
+    }
 
-        // Any tenant can make such a Lease, but only an administrator can grant the right that points at one.
+    async fn choose(&self, mut installs: Vec<Install>) -> Controller {
+        installs.retain(|install| self.config.install_name.as_ref().is_none_or(|name| *name == install.name));
         if installs.len() > 1 {
             self.prefer_watchers(&mut installs).await;
         }
+        // Any tenant can make such a Lease, but only an administrator can grant the right that points at one.
         if installs.len() > 1 && self.home.is_none() {
             let pointed_at = self.pointers().await;
             prefer(&mut installs, |it| pointed_at.contains(&(it.namespace.clone(), it.name.clone())));
         }
         let controller = Controller::among(installs);
-        Ok(if self.namespace.is_some() { controller.running_one() } else { controller })
+        if self.namespace.is_some() { controller.running_one() } else { controller }
     }
 
     async fn by_label(&self) -> Result<Vec<Install>, ApiError> {
