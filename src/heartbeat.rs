@@ -10,7 +10,8 @@ use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use k8s_openapi::jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use tokio::time::sleep;
+use tokio::sync::watch;
+use tokio::time::timeout;
 use tracing::{debug, warn};
 
 use crate::cluster::{Api, ApiError};
@@ -20,6 +21,7 @@ use crate::model::Time;
 /// Marks the Lease, so that it can be found without its name.
 pub const LABEL: &str = "reloader/status";
 const SETTINGS: &str = "reloader/settings";
+const HISTORY_KEY: &str = "reloader/history-key";
 const SUFFIX: &str = "-status";
 const INTERVAL: Duration = Duration::from_secs(30);
 /// One write may fail before the controller counts as gone.
@@ -65,6 +67,8 @@ pub enum Health {
 /// A Lease, read.
 #[derive(Clone, Debug)]
 pub struct Beat {
+    /// The public key by which revisions are checked.
+    pub history_key: Option<String>,
     pub published: Published,
     pub health: Health,
     /// When it was last written, by the API server's clock.
@@ -77,6 +81,7 @@ impl Beat {
     /// `now` is the API server's time. `None` for a Lease that is something else.
     pub fn read(lease: &Lease, now: Time) -> Option<Self> {
         let published = serde_json::from_str(lease.metadata.annotations.as_ref()?.get(SETTINGS)?).ok()?;
+        let history_key = lease.metadata.annotations.as_ref()?.get(HISTORY_KEY).cloned();
         let spec = lease.spec.as_ref()?;
         // The server stamps each write in managedFields, so the controller's clock is only a fallback.
         let entries = lease.metadata.managed_fields.iter().flatten();
@@ -89,12 +94,14 @@ impl Beat {
             Some(_) => Health::Running,
         };
         let first_at = lease.metadata.creation_timestamp.as_ref().map_or(at, |time| Time(time.0.as_millisecond()));
-        Some(Self { published, health, at, first_at })
+        Some(Self { history_key, published, health, at, first_at })
     }
 }
 
 /// Writes the Lease.
 pub struct Heartbeat {
+    /// Takes the history's public key, once that is known.
+    pub history_key: watch::Sender<Option<String>>,
     api: Api,
     namespace: String,
     name: String,
@@ -113,6 +120,7 @@ impl Heartbeat {
             webhook: config.settings.webhook,
         };
         Self {
+            history_key: watch::Sender::default(),
             api,
             namespace: namespace.into(),
             name: lease_name(config.install()),
@@ -126,6 +134,7 @@ impl Heartbeat {
     /// Writes now, and again after each interval.
     pub async fn run(&mut self) -> Infallible {
         let mut has_warned = false;
+        let mut history_key = self.history_key.subscribe();
         loop {
             match self.renew().await {
                 Ok(()) => {}
@@ -141,7 +150,7 @@ impl Heartbeat {
                     );
                 }
             }
-            sleep(INTERVAL).await;
+            timeout(INTERVAL, history_key.changed()).await.ok();
         }
     }
 
@@ -174,6 +183,8 @@ impl Heartbeat {
         lease.metadata.labels.get_or_insert_default().insert(LABEL.into(), "true".into());
         let settings = serde_json::to_string(&self.published)?;
         lease.metadata.annotations.get_or_insert_default().insert(SETTINGS.into(), settings);
+        let key = self.history_key.borrow().clone();
+        lease.metadata.annotations.get_or_insert_default().extend(key.map(|key| (HISTORY_KEY.into(), key)));
         lease.spec = Some(LeaseSpec {
             holder_identity: Some(self.identity.clone()),
             lease_duration_seconds: Some(LIFETIME.as_secs() as i32),

@@ -11,6 +11,7 @@ pub mod config;
 pub mod controller;
 pub mod engine;
 mod heartbeat;
+pub mod history;
 pub mod host;
 pub mod ledger;
 mod listener;

@@ -71,8 +71,8 @@ reloader:
   onRevert: ""
   # POST here instead of reloading. The URL is kept in a Secret that the chart makes.
   webhookUrl: ""
-  # Send a message for exactly these: reloaded, completed, failed, halted, recovered. It goes to ALERT_WEBHOOK_URL, in
-  # the form of ALERT_SINK: set both in deployment.env.secret.
+  # Send a message for exactly these: reloaded, completed, failed, halted, recovered, rolled-back. It goes to
+  # ALERT_WEBHOOK_URL, in the form of ALERT_SINK: set both in deployment.env.secret.
   alertOn: []
 
   # ---- Safety
@@ -86,6 +86,10 @@ reloader:
   # namespace (default), or cluster: equal sources in different namespaces are then one change, for canaries, waves
   # and halts. Tenants can then delay each other, and learn that their data is equal.
   changeScope: ""
+  history:
+    # Keep versions of the sources that ask for it, and roll them back. This lets the controller create, change and
+    # delete every Secret, and change every ConfigMap, in the namespaces that it watches.
+    enabled: false
   # Rollouts in flight at once, which also halts a change that breaks a workload. Default 0, no limit.
   maxConcurrentRollouts: null
   # When a rollout that has not finished counts as failed. Default 10m.
@@ -99,7 +103,8 @@ reloader:
   # Other names for the annotations, such as {auto: example.com/auto}. The keys are auto, configmap_auto,
   # secret_auto, configmap, secret, search, match, ignore, configmap_exclude, secret_exclude, secretproviderclass,
   # secretproviderclass_auto, secretproviderclass_exclude, rolloutStrategy, pausePeriod, pauseTime, window, hold, keys,
-  # canary, soak, wave, holdReason, holdAll, now, skip, autoReloadAll, namespacePausePeriod, namespaceRolloutStrategy.
+  # canary, soak, wave, holdReason, holdAll, now, skip, autoReloadAll, namespacePausePeriod, namespaceRolloutStrategy,
+  # history, rollback.
   custom_annotations: {}
 
   # ---- The process

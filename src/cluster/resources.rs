@@ -11,6 +11,7 @@ use super::watch::Target;
 use crate::engine::{Feed, Object, Resource};
 use crate::model::csi::Mount;
 use crate::model::namespace::NamespaceSettings;
+use crate::model::revision::REVISION_TYPE;
 use crate::model::source::HELM_RELEASE;
 use crate::model::{Family, Settings, Source, SourceKind, Unreadable, Workload};
 
@@ -106,7 +107,7 @@ pub(super) fn query(feed: &Feed, settings: &Settings) -> Query {
         fields.extend(scope.ignored_names().map(|name| format!("metadata.namespace!={name}")));
     }
     if feed.resource == Resource::Source(SourceKind::Secret) {
-        fields.push(format!("type!={LEDGER_TYPE}"));
+        fields.extend([LEDGER_TYPE, REVISION_TYPE].map(|ours| format!("type!={ours}")));
         if !scope.helm_secrets {
             fields.push(format!("type!={HELM_RELEASE}"));
         }

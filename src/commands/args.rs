@@ -54,6 +54,12 @@ pub enum Command {
     /// Drop a waiting reload; the next change reloads as usual
     #[command(after_help = examples(&["skip deploy/web", "skip cm/settings -n shop"]))]
     Skip(Decide),
+    /// Show the stored versions of a ConfigMap or Secret
+    #[command(after_help = examples(&["history cm/settings --diff", "history secret/db -n shop -o json"]))]
+    History(History),
+    /// Write the last good version of a ConfigMap or Secret back
+    #[command(after_help = examples(&["rollback cm/settings", "rollback secret/db --to 4 --dry-run"]))]
+    Rollback(Rollback),
     /// Print the completion script for a shell
     #[command(after_help = examples(&["completions bash > ~/.local/share/bash-completion/completions/reloader"]))]
     Completions(Completions),
@@ -62,7 +68,7 @@ pub enum Command {
 impl Command {
     /// Whether the subcommand of this name writes, and so takes `--dry-run` as its own.
     pub(crate) fn writes(name: &str) -> bool {
-        matches!(name, "hold" | "release" | "now" | "skip")
+        matches!(name, "hold" | "release" | "now" | "skip" | "rollback")
     }
 }
 
@@ -196,6 +202,45 @@ pub struct Decide {
     pub(super) name: Option<String>,
     #[command(flatten)]
     pub(super) access: Access,
+}
+
+/// The arguments of `history`.
+#[derive(Args)]
+#[command(mut_arg("output", formats(&["table", "json"])))]
+pub struct History {
+    #[command(flatten)]
+    pub(super) origin: Origin,
+    /// Show the lines that each version of a ConfigMap changed. A Secret's are never shown
+    #[arg(long)]
+    pub(super) diff: bool,
+    /// The form of the answer
+    #[arg(short, long, value_name = "FORMAT", default_value = "table", hide_default_value = true, ignore_case = true)]
+    pub(super) output: Format,
+}
+
+/// The arguments of `rollback`.
+#[derive(Args)]
+pub struct Rollback {
+    #[command(flatten)]
+    pub(super) origin: Origin,
+    /// The version to write; by default the last good one with other data
+    #[arg(long, value_name = "N")]
+    pub(super) to: Option<u64>,
+}
+
+/// Whose versions to read.
+#[derive(Args)]
+pub(super) struct Origin {
+    /// The source, such as secret/db or cm/settings
+    #[arg(value_name = "KIND/NAME")]
+    pub target: String,
+    #[arg(hide = true)]
+    pub name: Option<String>,
+    #[command(flatten)]
+    pub access: Access,
+    /// Trust versions that the controller has not signed, such as those from a backup
+    #[arg(long)]
+    pub skip_verify: bool,
 }
 
 /// The arguments of `completions`.

@@ -78,6 +78,26 @@ pub enum Error {
     #[error("nothing was written: {0}")]
     NothingWritten(Box<Self>),
 
+    #[error(
+        "{source_name} has no history: it needs the annotation {annotation}, and a controller with --enable-history"
+    )]
+    NoHistory { source_name: String, annotation: String },
+    #[error("there is no version {number}; those that are kept are {kept}")]
+    NoVersion { number: u64, kept: String },
+    #[error("no good version has other data than today's; choose among {kept} with --to")]
+    NoGoodVersion { kept: String },
+    #[error("cannot read version {number}: {cause}")]
+    Version { number: u64, cause: crate::history::Error },
+    #[error(
+        "the controller's key cannot be read, so anyone may have made these versions. Name the controller with \
+         --controller-namespace and --install-name, or trust them with --skip-verify"
+    )]
+    Unverified,
+    #[error("{0} is immutable: delete it, and create it again")]
+    Immutable(String),
+    #[error("{0} has just been changed by someone else, so nothing was written")]
+    Overtaken(String),
+
     #[error("cannot print: {0}")]
     Print(io::Error),
 }

@@ -12,6 +12,7 @@ use super::obstacles::{BUDGET_API, BUDGET_KIND};
 use crate::cluster::{Api, ApiError};
 use crate::ledger;
 use crate::model::policy::Method;
+use crate::model::revision::REVISION_TYPE;
 use crate::model::scope::is_subdomain;
 use crate::model::source::HELM_RELEASE;
 use crate::model::{Kind, KindId, SourceKind};
@@ -115,7 +116,7 @@ impl Gather<'_> {
         // Metadata lacks a Secret's type, which the selector tells instead.
         let classes = match kind {
             SourceKind::Secret => vec![
-                (Some(format!("type!={HELM_RELEASE},type!={}", ledger::SECRET_TYPE)), None),
+                (Some(format!("type!={HELM_RELEASE},type!={REVISION_TYPE},type!={}", ledger::SECRET_TYPE)), None),
                 (Some(format!("type={HELM_RELEASE}")), Some(HELM_RELEASE)),
             ],
             _ => vec![(None, None)],

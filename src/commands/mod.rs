@@ -1,4 +1,4 @@
-//! The subcommands, which answer "why did nothing happen?" by the controller's own rules. Only `control` writes.
+//! The subcommands, which answer "why did nothing happen?" by the controller's own rules. Only `control` and `history` write.
 //!
 //! `offline` or `gather` fills an `Inventory`; from there on each command is a pure function to an `Answer`.
 
@@ -12,6 +12,7 @@ mod error;
 mod explain;
 mod files;
 mod gather;
+mod history;
 mod installs;
 mod inventory;
 mod live;
@@ -35,7 +36,9 @@ use std::process::ExitCode;
 
 use self::activity::State;
 use self::answer::{Answer, Format, Gaps};
-pub use self::args::{Audit, Command, Completions, Decide, Explain, Held, Hold, Input, Plan, Status, Wait};
+pub use self::args::{
+    Audit, Command, Completions, Decide, Explain, Held, History, Hold, Input, Plan, Rollback, Status, Wait,
+};
 use self::error::Error;
 use self::inventory::{Inventory, Need, Purpose};
 use self::live::{Live, Reach};
@@ -58,6 +61,8 @@ pub async fn run(command: Command, config: Config, cli: clap::Command) -> ExitCo
         Command::Release(args) => control::release(args, &config, &mut gaps).await,
         Command::Now(args) => control::now(args, &config, &mut gaps).await,
         Command::Skip(args) => control::skip(args, &config, &mut gaps).await,
+        Command::History(args) => history::list(args, &config, &mut gaps).await,
+        Command::Rollback(args) => history::rollback(args, &config, &mut gaps).await,
         Command::Completions(args) => completions(args, cli, &mut gaps),
     };
     let failed = failed.unwrap_or_else(|error| {

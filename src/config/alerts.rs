@@ -96,9 +96,6 @@ impl AlertConfig {
             notes.push(format!("{switch} does nothing without ALERT_WEBHOOK_URL"));
             return Ok(None);
         };
-        if chosen.contains(&AlertEvent::RolledBack) {
-            notes.push("--alert-on=rolled-back does nothing here: the controller rolls no source back".into());
-        }
         let info = given(flags.alert_additional_info.as_deref()).map(Into::into);
         Ok(Some(Self { url, sink: sink(flags), proxy: proxy(flags, env)?, info, chosen }))
     }

@@ -90,6 +90,9 @@ pub(super) struct SafetyFlags {
     /// The strategy of a workload that names none: rollout or restart
     #[arg(long, value_name = "STRATEGY", default_value = "rollout", value_parser = Strategy::from_str)]
     pub default_rollout_strategy: Strategy,
+    /// Keep versions of the sources that ask for it, and roll them back. It needs the right to write them
+    #[arg(long, switch = false)]
+    pub enable_history: bool,
     /// Log and count what would be done, and write nothing
     #[arg(long, switch = false)]
     pub dry_run: bool,

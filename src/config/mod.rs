@@ -130,6 +130,7 @@ impl Config {
             webhook: webhook_url.is_some(),
             soak: safety.soak,
             canary: safety.canary,
+            history: safety.enable_history,
             change_scope: safety.change_scope,
             own_namespace: None,
         };
@@ -150,6 +151,11 @@ impl Config {
                 process.enable_pprof || process.pprof_addr.is_some(),
                 "--enable-pprof and --pprof-addr do nothing here: there is no Go runtime to profile",
             ),
+            (
+                !settings.history && alerts.as_ref().is_some_and(|it| it.chosen.contains(&AlertEvent::RolledBack)),
+                "--alert-on=rolled-back does nothing without --enable-history",
+            ),
+            (settings.history && settings.dry_run, "--enable-history does nothing with --dry-run"),
             (
                 safety.rollout_timeout.is_some() && settings.budget == 0 && !settings.canary,
                 "a rollout that passes --rollout-timeout is only reported: a halt needs --canary, waves or --max-concurrent-rollouts",

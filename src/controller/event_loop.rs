@@ -12,6 +12,7 @@ use tokio_util::sync::CancellationToken;
 use tracing::info;
 
 use super::calls::Caller;
+use super::history::Archivist;
 use super::leader::Role;
 use super::report::Reporter;
 use super::waiters::Waiters;
@@ -41,6 +42,7 @@ pub(super) struct EventLoop {
     pub metrics: Arc<Metrics>,
     pub informers: Informers,
     pub caller: Caller,
+    pub archivist: Archivist,
     pub waiters: Waiters,
     pub reporter: Reporter,
     pub ledger: Arc<Ledger>,
@@ -60,6 +62,7 @@ impl EventLoop {
         while !self.engine.has_stopped() {
             // Wait for something to happen.
             let limit = channels.inputs.max_capacity();
+            let next_timer = self.until_next_timer();
             let mut probe = None;
             tokio::select! {
                 _ = channels.inputs.recv_many(&mut batch, limit) => {}
@@ -67,12 +70,13 @@ impl EventLoop {
                 Some((id, message)) = channels.messages.recv(), if self.engine.is_acting() => {
                     batch.extend(self.waiters.receive(id, message, clock::now()));
                 }
+                Some(answer) = self.archivist.answer() => self.engine.handle_history(answer, clock::now()),
                 Ok(()) = channels.role.changed() => {}
                 () = channels.shutdown.cancelled(), if !stopping => {
                     stopping = true;
                     batch.push(Input::Stop);
                 }
-                () = sleep(self.until_next_timer()) => {}
+                () = sleep(next_timer) => {}
             }
             self.pass(&mut batch);
 
@@ -119,6 +123,9 @@ impl EventLoop {
                 Command::Notify(notice) => self.reporter.report(notice, now),
                 Command::Count(count) => self.metrics.count(count, &self.settings),
             }
+        }
+        for call in self.engine.take_history_calls() {
+            self.archivist.start(call);
         }
         self.waiters.check_rollouts(&self.engine);
         self.reporter.events.set_busy(self.engine.is_calling());

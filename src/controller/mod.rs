@@ -3,6 +3,7 @@
 mod calls;
 mod event_loop;
 mod fatal;
+mod history;
 mod leader;
 mod report;
 mod waiters;
@@ -19,6 +20,7 @@ use tracing::{info, warn};
 use self::calls::Caller;
 use self::event_loop::{Channels, EventLoop};
 pub use self::fatal::Fatal;
+use self::history::Archivist;
 use self::leader::Role;
 use self::report::Reporter;
 use self::waiters::Waiters;
@@ -26,6 +28,7 @@ use crate::cluster::{Api, Election, Informers};
 use crate::config::{Config, process_environment};
 use crate::engine::Engine;
 use crate::heartbeat::Heartbeat;
+use crate::history::Archive;
 use crate::host::{Gate, Host};
 use crate::ledger::Ledger;
 use crate::observe::{self, Endpoint, Metrics, Probe};
@@ -68,6 +71,8 @@ pub async fn run(mut config: Config, module: Option<Module>, shutdown: Cancellat
     let writer = api.fenced(election.as_ref().map(Election::guard));
     let ledger = Arc::new(Ledger::new(writer.clone(), &namespace, config.install(), &identity));
     let mut heartbeat = Heartbeat::new(writer.clone(), &config, &namespace, &identity);
+    let archive = Archive::new(writer.clone(), settings.clone(), config.install());
+    let archivist = Archivist::new(archive, heartbeat.history_key.clone());
     let (input, inputs) = mpsc::channel(INPUT_QUEUE);
     let (message, messages) = mpsc::unbounded_channel();
     let (set_role, role) = watch::channel(Role::Starting);
@@ -92,6 +97,7 @@ pub async fn run(mut config: Config, module: Option<Module>, shutdown: Cancellat
         engine: Engine::new(settings.clone()),
         informers: Informers::new(api.clone(), settings.clone(), metrics.clone(), input.clone()),
         caller: Caller::new(writer, settings.clone(), webhook, input.clone()),
+        archivist,
         waiters: Waiters::new(settings.clone()),
         reporter,
         ledger: ledger.clone(),

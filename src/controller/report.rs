@@ -55,7 +55,7 @@ impl Reporter {
                 warning: notice.reason.is_warning(),
                 message: notice.message.clone(),
                 at,
-                once: notice.reason == Reason::InvalidAnnotation,
+                once: matches!(notice.reason, Reason::InvalidAnnotation | Reason::RolledBack),
                 annotations: annotations(&notice),
             });
         }
@@ -146,10 +146,11 @@ fn alert(alerts: &mut Alerts, object: &Object, notice: &Notice, at: Time) {
         Reason::RolloutFailed => AlertEvent::Failed,
         Reason::Halted => AlertEvent::Halted,
         Reason::Recovered => AlertEvent::Recovered,
+        Reason::RolledBack if matches!(notice.subject, Subject::Workload(_)) => AlertEvent::RolledBack,
         _ => return,
     };
     let detail = match event {
-        AlertEvent::Failed | AlertEvent::Halted => Some(notice.message.as_str()),
+        AlertEvent::Failed | AlertEvent::Halted | AlertEvent::RolledBack => Some(notice.message.as_str()),
         _ => notice.details.written.as_deref(),
     };
     let Object { kind, namespace, name, .. } = object;

@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::message::{Count, Fault, Object, Outcome, Resource};
 use super::notice::{Reason, Subject};
 use super::reload::land::{self, Answer};
-use super::reload::{Namespace, Plan, Shared, SourceWork, Written, track};
+use super::reload::{Namespace, Plan, Shared, SourceNews, SourceWork, Written, track};
 use super::scheduler::Target;
 use super::view::{Context, Effect, Local, Order, SourceEvent, local};
 use crate::model::namespace::NamespaceSettings;
@@ -68,7 +68,10 @@ impl Intake<'_> {
     /// Takes in what the Namespace sets for its workloads.
     fn inherit(&mut self, settings: Option<Box<NamespaceSettings>>, order: Order, epoch: u32) {
         let view = &mut self.ns.view;
-        let settings = settings.filter(|settings| !settings.annotations.is_empty());
+        let mut settings = settings.filter(|settings| !settings.annotations.is_empty());
+        if let (Some(settings), false) = (&mut settings, self.cx.settings.history) {
+            settings.problems.extend(settings.history.unheard(&self.cx.settings.names));
+        }
         view.annotated = settings.is_some().then_some(epoch);
         let known = view.workloads.inherited.as_ref();
         if known.map(|known| &known.annotations) == settings.as_ref().map(|settings| &settings.annotations) {
@@ -78,6 +81,13 @@ impl Intake<'_> {
             track::follow(self.cx, self.ns, self.shared, event);
         }
         self.report_namespace_problems();
+        self.tell_history(SourceNews::Namespace(self.ns.view.name.clone()));
+    }
+
+    fn tell_history(&mut self, news: SourceNews) {
+        if self.cx.keeps_history() {
+            self.shared.source_news.push(news);
+        }
     }
 
     fn report_namespace_problems(&mut self) {
@@ -222,12 +232,24 @@ impl Intake<'_> {
         self.follow_source(Some(SourceEvent::new(id, Effect::Metadata)));
     }
 
-    fn observe_source(&mut self, source: Source, order: Order) {
+    fn observe_source(&mut self, mut source: Source, order: Order) {
+        let wish = source.wish.take().map(|wish| *wish);
+        if let (Some((wish, uid)), false) = (&wish, self.cx.settings.history)
+            && let Some(problem) = wish.unheard(&self.cx.settings.names)
+        {
+            source
+                .flaws
+                .get_or_insert_with(|| Box::new(Flaws { uid: uid.clone(), problems: Vec::new() }))
+                .problems
+                .push(problem);
+        }
         let known_flaws = self.ns.view.sources.get(&source.key.id).and_then(|known| known.flaws.as_ref());
         let new_flaws = source.flaws.clone().filter(|flaws| Some(flaws) != known_flaws);
         let is_silent = source.marks.is_silent();
         let Some(event) = self.ns.view.sources.observe(self.cx, source, order) else { return };
         self.report_flaws(&event.id, new_flaws.as_deref());
+        let is_change = event.effect == Effect::Change;
+        self.tell_history(SourceNews::Written { source: self.ns.view.source_key(&event.id), wish, is_change });
         match (order, event.effect) {
             (Order::Live(_), Effect::Change) if is_silent => {
                 self.shared.out.count(Count::Skipped("ignored_or_not_selected"))
@@ -245,6 +267,11 @@ impl Intake<'_> {
         let event = view.sources.delete(self.cx, &view.name, id, version, order);
         if event.is_some() {
             self.lingering.push_back((self.cx.now + LINGER, view.source_key(id)));
+            self.tell_history(SourceNews::Written {
+                source: self.ns.view.source_key(id),
+                wish: None,
+                is_change: false,
+            });
         }
         self.follow_source(event);
     }
@@ -285,6 +312,7 @@ impl Intake<'_> {
 
     /// Reports the bad annotations of the Namespace and its sources, now that it is ours.
     pub fn report_all_flaws(&mut self) {
+        self.tell_history(SourceNews::Namespace(self.ns.view.name.clone()));
         self.report_namespace_problems();
         let present = self.ns.view.sources.iter().filter(|(_, source)| !source.deleted);
         for (id, flaws) in present.filter_map(|(id, source)| Some((id, source.flaws.clone()?))).collect::<Vec<_>>() {

@@ -8,6 +8,7 @@
 
 mod census;
 mod drift;
+pub(crate) mod history;
 mod intake;
 mod message;
 mod notice;
@@ -19,6 +20,7 @@ mod state;
 mod view;
 
 pub use census::Census;
+pub use history::{HistoryAnswer, HistoryCall};
 pub use message::*;
 pub use notice::{Notice, Reason, Subject, name_sources};
 pub use reload::gates::GATES;

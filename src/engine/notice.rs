@@ -67,6 +67,12 @@ pub enum Reason {
     OverLimit,
     /// The controller does less than it could, for lack of a right.
     MissingRight,
+    /// The last good version of a source has been written back.
+    RolledBack,
+    /// A source's data has crashed a workload, and stays.
+    NotRolledBack,
+    /// A version could not be stored, or the history could not be read.
+    HistoryFailed,
 }
 
 impl Reason {
@@ -91,6 +97,9 @@ impl Reason {
             Self::Skipped => "ReloadSkipped",
             Self::Spared => "ReloadNotNeeded",
             Self::OverLimit => "LimitExceeded",
+            Self::RolledBack => "RolledBack",
+            Self::NotRolledBack => "NotRolledBack",
+            Self::HistoryFailed => "HistoryFailed",
             Self::WouldReload | Self::ReloadFailAgain | Self::Remark | Self::MissingRight => return None,
         })
     }

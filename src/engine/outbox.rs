@@ -37,6 +37,10 @@ impl Outbox {
         self.notify(Subject::Workload(workload.identity()), reason, message.into(), Vec::new());
     }
 
+    pub fn iter(&self) -> impl Iterator<Item = &Command> {
+        self.0.iter()
+    }
+
     pub fn take(&mut self) -> Vec<Command> {
         std::mem::take(&mut self.0)
     }

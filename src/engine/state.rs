@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
 
 use super::census::Census;
+use super::history::{HistoryAnswer, HistoryCall, Keeper};
 use super::intake::{Intake, Lingering};
 use super::message::{Call, Command, Count, Feed, FeedEvent, Input, Loaded, Object, Outcome, Resource, Ticket};
 use super::reload::outcome::{self, Progress};
@@ -22,6 +23,9 @@ pub struct Engine {
     namespaces: BTreeMap<Arc<str>, Box<Namespace>>,
     shared: Shared,
     lingering: Lingering,
+    history: Keeper,
+    /// Waits for [`take_history_calls`](Self::take_history_calls).
+    history_calls: Vec<HistoryCall>,
     /// The extras of the shard that is about to be loaded, by UID.
     arriving: BTreeMap<Arc<str>, Extra>,
     /// What [`shard`](Self::shard) has lent out since the state last changed.
@@ -35,6 +39,8 @@ impl Engine {
             namespaces: BTreeMap::new(),
             shared: Shared::new(&settings),
             lingering: Lingering::new(),
+            history: Keeper::default(),
+            history_calls: Vec::new(),
             arriving: BTreeMap::new(),
             lent: Default::default(),
             cx: Context::new(settings),
@@ -78,6 +84,12 @@ impl Engine {
         }
     }
 
+    /// Takes in the answer to a call of the history.
+    pub fn handle_history(&mut self, answer: HistoryAnswer, now: Time) {
+        self.advance_to(now);
+        self.history.land(answer, &self.cx, &mut self.shared);
+    }
+
     /// Decides what is to be done now.
     pub fn poll(&mut self, now: Time) -> Vec<Command> {
         self.advance_to(now);
@@ -87,9 +99,14 @@ impl Engine {
         if self.lingering.is_empty() {
             self.lingering.shrink_to_fit();
         }
+        self.history.catch_up(&mut self.cx, &self.namespaces, &mut self.shared);
         self.dispatch();
 
         let shared = &mut self.shared;
+        if self.cx.keeps_history() {
+            self.history.hear(&self.cx, &self.namespaces, shared);
+            self.history_calls.extend(self.history.calls(&self.cx, &self.namespaces, shared));
+        }
         if self.cx.watches.unsynced().next().is_none() {
             shared.checkpoints.mark_first();
         }
@@ -101,6 +118,11 @@ impl Engine {
         if self.cx.settings.dry_run { self.answer_calls(commands) } else { commands }
     }
 
+    /// What the polls so far have asked for the history. Each is answered through [`handle_history`](Self::handle_history).
+    pub fn take_history_calls(&mut self) -> Vec<HistoryCall> {
+        std::mem::take(&mut self.history_calls)
+    }
+
     /// When [`poll`](Self::poll) has something to do, if no input comes first.
     pub fn next_wake(&self) -> Option<Time> {
         let shared = &self.shared;
@@ -109,6 +131,7 @@ impl Engine {
         [shared.timers.earliest(), shared.calls.next_wake(self.cx.now), store, forget, self.cx.waits_for_ledger_until()]
             .into_iter()
             .flatten()
+            .chain(self.history.next_wake(self.cx.now))
             .min()
     }
 
@@ -158,7 +181,7 @@ impl Engine {
 
     /// Whether, after [`Input::Stop`], nothing is left to finish or to store.
     pub fn has_stopped(&self) -> bool {
-        self.shared.stopping && !self.is_calling() && self.shared.checkpoints.is_flushed()
+        self.shared.stopping && !self.is_calling() && !self.history.is_calling() && self.shared.checkpoints.is_flushed()
     }
 
     /// Counts what there is.

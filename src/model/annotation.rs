@@ -72,12 +72,14 @@ annotations! {
         "On a Namespace, gathers changes for a period",
     AutoReloadAll "reloader/auto-reload-all" "auto-reload-all-annotation"
         "On a Namespace, reloads every workload that does not opt out",
+    History "reloader/history" "history-annotation" "Keeps this many versions of a source",
+    Rollback "reloader/rollback" "rollback-annotation" "Writes the last good version of a source back after a crash",
 }
 
 impl Annotation {
     /// Whether it belongs on a source.
     pub fn is_for_sources(self) -> bool {
-        matches!(self, Self::Match | Self::Ignore)
+        matches!(self, Self::Match | Self::Ignore | Self::History | Self::Rollback)
     }
 
     pub(crate) fn is_for_workloads(self) -> bool {
@@ -86,7 +88,11 @@ impl Annotation {
 
     pub(crate) fn is_for_namespaces(self) -> bool {
         let is_inherited = matches!(self, Self::Window | Self::Keys | Self::Soak | Self::Canary | Self::Wave);
-        is_inherited || matches!(self, Self::Hold | Self::HoldReason) || self.is_only_for_namespaces()
+        let is_for_config_maps = matches!(self, Self::History | Self::Rollback);
+        is_inherited
+            || is_for_config_maps
+            || matches!(self, Self::Hold | Self::HoldReason)
+            || self.is_only_for_namespaces()
     }
 
     fn is_only_for_namespaces(self) -> bool {

@@ -35,6 +35,9 @@ pub(crate) struct Extra {
     /// Set from a failure until the workload recovers: what was seen.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub failure: Option<String>,
+    /// Whether it was healthy before that failure, and then crashed.
+    #[serde(skip_serializing_if = "is_default")]
+    pub crashed: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ended: Option<Ended>,
     /// The data on which it has completed.

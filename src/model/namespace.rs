@@ -9,6 +9,7 @@ use super::clip;
 use super::controls::Hold;
 use super::inherited::{Inherited, Reader};
 use super::json::{self, Unreadable, text};
+use super::keeping::Wish;
 use super::settings::Settings;
 
 /// One version of a Namespace.
@@ -24,6 +25,8 @@ pub struct NamespaceSettings {
     pub(crate) hold: Option<Hold>,
     /// It counts only on the controller's own Namespace.
     pub(crate) hold_all: Option<Hold>,
+    /// For its ConfigMaps.
+    pub(crate) history: Wish,
     pub(crate) problems: Vec<Problem>,
 }
 
@@ -51,6 +54,7 @@ impl NamespaceSettings {
             auto_reload_all: reader.boolean(Annotation::AutoReloadAll),
             hold: reader.hold(Annotation::Hold),
             hold_all,
+            history: Wish::read(|it| Some(value(&it)?.1), &settings.names, &mut reader.problems),
             problems: reader.problems,
             annotations,
         })

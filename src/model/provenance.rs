@@ -60,6 +60,12 @@ impl Provenance {
         self.writers.iter().filter_map(|writer| writer.at).max()
     }
 
+    /// The last to write any of these keys.
+    pub fn writer_of(&self, keys: &[String]) -> Option<String> {
+        let owns_any = |writer: &&Writer| keys.iter().any(|key| writer.fields.contains(&format!("\"f:{key}\"")));
+        self.writers.iter().filter(owns_any).max_by_key(|writer| writer.at).map(|writer| writer.name.clone())
+    }
+
     /// Whether the data is known not to be what the source was created with.
     pub fn is_rewritten(&self) -> bool {
         self.writers.len() > 1

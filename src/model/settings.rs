@@ -140,6 +140,8 @@ pub struct Settings {
     pub canary: bool,
     /// `--change-scope`
     pub change_scope: ChangeScope,
+    /// `--enable-history`
+    pub history: bool,
     /// The controller's own namespace, once that is known.
     pub own_namespace: Option<String>,
 }
@@ -167,6 +169,7 @@ impl Default for Settings {
             soak: Duration::from_secs(60),
             canary: false,
             change_scope: ChangeScope::Namespace,
+            history: false,
             own_namespace: None,
         }
     }

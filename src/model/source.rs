@@ -1,5 +1,6 @@
 //! ConfigMaps and Secrets, reduced to a digest as they are read.
 
+use std::borrow::Cow;
 use std::fmt;
 use std::sync::Arc;
 
@@ -9,6 +10,7 @@ use serde_json::Value;
 
 use super::digest::{Content, Entry};
 use super::json::{self, Metadata};
+use super::keeping::Wish;
 use super::provenance::Provenance;
 pub use super::source_kind::SourceKind;
 use super::{Annotation, Problem, Settings, Unreadable};
@@ -88,6 +90,8 @@ pub struct Source {
     /// Its bad annotations, if any.
     pub flaws: Option<Box<Flaws>>,
     pub(crate) provenance: Box<Provenance>,
+    /// What it says about its history, if anything, with its UID.
+    pub(crate) wish: Option<Box<(Wish, Arc<str>)>>,
 }
 
 impl Source {
@@ -114,11 +118,13 @@ impl Source {
         let provenance = Box::new(Provenance::new(keys, metadata.managed_fields, created));
 
         let mut problems = Vec::new();
-        let mut carries = |annotation| {
+        let value_of = |annotation| {
             let raw = metadata.annotations.as_ref()?.get(settings.names.of(annotation))?;
             let value: Value = serde_json::from_str(raw.get()).ok()?;
-            settings.names.boolean(annotation, &json::scalar(&value)?, &mut problems)
+            Some(Cow::Owned(json::scalar(&value)?.into_owned()))
         };
+        let wish = Wish::read(value_of, &settings.names, &mut problems);
+        let mut carries = |annotation| settings.names.boolean(annotation, &value_of(annotation)?, &mut problems);
         let marks = Marks {
             ignored: carries(Annotation::Ignore) == Some(true),
             matched: carries(Annotation::Match) == Some(true),
@@ -130,6 +136,7 @@ impl Source {
             content: Content::new(data.into_iter().map(|(entry, _)| entry).collect()),
             provenance,
             marks,
+            wish: (wish != Wish::default()).then(|| Box::new((wish, metadata.uid.as_ref().into()))),
             flaws: (!problems.is_empty()).then(|| Box::new(Flaws { uid: metadata.uid.into(), problems })),
         })
     }

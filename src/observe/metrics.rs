@@ -122,6 +122,7 @@ impl Metrics {
             Reason::WouldReload => return self.dry_runs.with_label_values(NONE).inc(),
             Reason::RolloutFailed => return self.rollouts_failed.with_label_values(NONE).inc(),
             Reason::Reverted => return self.reverts.with_label_values(NONE).inc(),
+            Reason::HistoryFailed => return self.error("history"),
             Reason::InvalidAnnotation => return self.error("invalid_annotation"),
             _ => return,
         };

@@ -42,6 +42,7 @@ const VALUES: &[(&str, &[&str])] = &[
     ("alertOn: [failed, halted]", &["--alert-on=failed,halted"]),
     ("canary: true, soak: 0, changeScope: cluster", &["--canary=true", "--soak=0", "--change-scope=cluster"]),
     ("dryRun: true", &["--dry-run=true"]),
+    ("history: {enabled: true}", &["--enable-history=true"]),
     ("maxConcurrentRollouts: 3, rolloutTimeout: 1h30m", &["--max-concurrent-rollouts=3", "--rollout-timeout=1h30m"]),
     (
         "defaultWindow: 'Sat,Sun 00:00-24:00; 22:00-04:00 Europe/Berlin'",
@@ -70,7 +71,7 @@ const VALUES: &[(&str, &[&str])] = &[
            secretproviderclass_auto: x/l, secretproviderclass_exclude: x/m, rolloutStrategy: x/n, pausePeriod: x/o,
            pauseTime: x/p, window: x/q, hold: x/r, keys: x/s, canary: x/t, soak: x/u, wave: x/v,
            holdAll: y/a, holdReason: y/b, now: y/c, skip: y/d, autoReloadAll: y/e, namespacePausePeriod: y/f,
-           namespaceRolloutStrategy: y/g}",
+           namespaceRolloutStrategy: y/g, history: y/h, rollback: y/i}",
         &[
             "--auto-annotation=x/a",
             "--configmap-auto-annotation=x/b",
@@ -101,6 +102,8 @@ const VALUES: &[(&str, &[&str])] = &[
             "--auto-reload-all-annotation=y/e",
             "--namespace-pause-period-annotation=y/f",
             "--namespace-rollout-strategy-annotation=y/g",
+            "--history-annotation=y/h",
+            "--rollback-annotation=y/i",
         ],
     ),
     (

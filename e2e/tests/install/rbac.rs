@@ -64,6 +64,16 @@ fn each_value_adds_and_removes_its_own_rights() {
         ),
         ("canary: true, changeScope: cluster, alertOn: [failed]", &[], &[]),
         ("namespaceSelector: a=b", &[], &[]),
+        (
+            "history: {enabled: true}",
+            &[
+                "* create,patch,delete secrets",
+                "* patch configmaps",
+                "* get namespaces",
+                "home get secrets ops-reloader-history-key",
+            ],
+            &[],
+        ),
         ("isArgoRollouts: true", &["* get,list,watch,patch rollouts.argoproj.io"], &[]),
         (
             "isOpenshift: true",

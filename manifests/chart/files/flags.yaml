@@ -52,6 +52,7 @@ custom_annotations:
   configmap: --configmap-annotation
   configmap_auto: --configmap-auto-annotation
   configmap_exclude: --configmap-exclude-annotation
+  history: --history-annotation
   hold: --hold-annotation
   holdAll: --hold-all-annotation
   holdReason: --hold-reason-annotation
@@ -63,6 +64,7 @@ custom_annotations:
   now: --now-annotation
   pausePeriod: --pause-deployment-annotation
   pauseTime: --pause-deployment-time-annotation
+  rollback: --rollback-annotation
   rolloutStrategy: --rollout-strategy-annotation
   search: --auto-search-annotation
   secret: --secret-annotation

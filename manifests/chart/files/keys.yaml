@@ -13,11 +13,12 @@
     pprofAddr, reloadStrategy, onRevert, defaultKeys, defaultRolloutStrategy, logLevel, logFormat, metricsPort,
     extraArgs, workloadKinds, matchLabels, alertOn, canary, soak, changeScope,
     legacy: {rbac},
+    history: {enabled},
     custom_annotations: {
       auto, configmap, configmap_auto, configmap_exclude, hold, ignore, keys, match, pausePeriod, pauseTime,
       rolloutStrategy, search, secret, secret_auto, secret_exclude, secretproviderclass, secretproviderclass_auto,
       secretproviderclass_exclude, window, canary, soak, wave, holdAll, holdReason, now, skip, autoReloadAll,
-      namespacePausePeriod, namespaceRolloutStrategy,
+      namespacePausePeriod, namespaceRolloutStrategy, history, rollback,
     },
     leaderElection: {id, namespace, leaseDuration, renewDeadline, retryPeriod},
     deployment: {

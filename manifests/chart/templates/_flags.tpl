@@ -23,6 +23,9 @@
 - {{ $flag }}=true
   {{- end }}
 {{- end }}
+{{- if ($r.history).enabled }}
+- --enable-history=true
+{{- end }}
 {{- /* Always said, since the controller would otherwise detect a kind that the roles do not cover. */}}
 - --is-openshift={{ not (not $r.isOpenshift) }}
 {{- if eq (lower ($r.logFormat | default "")) "json" }}

@@ -25,6 +25,12 @@
 {{- if $r.ignoreConfigMaps }}{{ $sources = without $sources "configmaps" }}{{ end }}
 {{- if $r.ignoreSecrets }}{{ $sources = without $sources "secrets" }}{{ end }}
 {{- include "reloader.rule" (list "" $sources $read) }}
+{{- /* Versions are Secrets, whatever they are versions of. A rollback patches the source. */}}
+{{- if and ($r.history).enabled (not $r.dryRun) }}
+  {{- include "reloader.rule" (list "" (list "secrets") (list "get" "list" "create" "patch" "delete")) }}
+  {{- include "reloader.rule" (list "" (without $sources "secrets") (list "patch")) }}
+  {{- if $r.watchGlobally }}{{ include "reloader.rule" (list "" (list "namespaces") (list "get")) }}{{ end }}
+{{- end }}
 {{- if $r.enableCSIIntegration }}
   {{- $csi := list "secretproviderclasses" "secretproviderclasspodstatuses" }}
   {{- include "reloader.rule" (list "secrets-store.csi.x-k8s.io" $csi (list "list" "watch")) }}
@@ -82,6 +88,10 @@
   {{- range until 16 }}
     - {{ printf "%s-ledger-%02d" (include "reloader.fullname" $) . | quote }}
   {{- end }}
+{{- if (.Values.reloader.history).enabled }}
+  {{- include "reloader.rule" (list "" (list "secrets") (list "get")) }}
+  resourceNames: [{{ printf "%s-history-key" (include "reloader.fullname" .) | quote }}]
+{{- end }}
 {{- end }}
 
 {{- /* The Lease in which the controller publishes its settings and a heartbeat. */ -}}

@@ -39,6 +39,7 @@ pub fn workload(review: &mut Review, entry: &WorkloadEntry) {
             if annotation.is_for_sources() {
                 let instead = match annotation {
                     Annotation::Match => format!("a workload takes {}", review.name(Annotation::Search)),
+                    Annotation::History | Annotation::Rollback => "set it on the source itself".into(),
                     _ => format!("to opt out, set {}: \"false\"", review.name(Annotation::Auto)),
                 };
                 let message = format!("{name}: belongs on a ConfigMap or Secret, not on this {kind}; {instead}");

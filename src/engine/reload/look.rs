@@ -60,7 +60,7 @@ pub(super) fn landed(view: View, reload: &mut Reload, list: &PodList, out: &mut 
     match (findings.crash, trial.verdict) {
         (Some((_, crash)), Verdict::Clean | Verdict::CrashedOnce) if crash.is_fatal() => {
             let how = format!("failed: {}", findings.trouble().unwrap_or_default());
-            return verdict::fail(view, reload, &how, Suspect::Data, out);
+            return verdict::fail(view, reload, &how, Suspect::Crash, out);
         }
         (Some(_), Verdict::Clean) => trial.verdict = Verdict::CrashedOnce,
         _ => {}
@@ -80,7 +80,11 @@ pub(super) fn landed(view: View, reload: &mut Reload, list: &PodList, out: &mut 
     }
     if is_over && deadline(view, &reload.phase).is_some() {
         let trouble = findings.trouble().map(|trouble| format!(": {trouble}")).unwrap_or_default();
-        let suspect = if findings.suggests_bad_data() { Suspect::Data } else { Suspect::Other };
+        let suspect = match findings.crash {
+            Some(_) => Suspect::Crash,
+            None if findings.suggests_bad_data() => Suspect::Data,
+            None => Suspect::Other,
+        };
         verdict::fail(view, reload, &format!("{}{trouble}", why_over(view)), suspect, out);
     }
 }

@@ -35,8 +35,9 @@ mod trial;
 mod verdict;
 mod waiting;
 
+pub(crate) use changes::{ChangeId, Role};
 pub(crate) use reconcile::{Grant, reconcile};
 pub(crate) use source::Work as SourceWork;
 pub(crate) use stamp::Written;
-pub(crate) use store::{Namespace, Plan, Shared};
+pub(crate) use store::{Namespace, Plan, Shared, SourceNews};
 pub(crate) use stored::Stored;

@@ -17,7 +17,7 @@ use crate::engine::drift::{Drift, Editor};
 use crate::engine::message::{Call, Command, Refusal};
 use crate::engine::notice::Reason;
 use crate::engine::scheduler::{Awaited, Barrier, Class, Lane, Rank, Target};
-use crate::engine::view::{Context, Local, View, local};
+use crate::engine::view::{Context, Local, Veto, View, local};
 use crate::model::record::Wait;
 use crate::model::settings::ChangeScope;
 use crate::model::{SourceKey, SourceKind, Time, WorkloadKey};
@@ -72,7 +72,8 @@ fn workload(cx: &Context, ns: &mut Namespace, shared: &mut Shared, key: &Workloa
         shared.checkpoints.follow(&mut reload.barrier, Awaited::Attempt, view.ns.shard, &target, cx.now);
         settle::settle(view, &mut drift, reload, &mut shared.out);
         let needs = Needs::of(view, &drift);
-        let lacks_knowledge = !needs.reads.is_empty() || may_miss_others(view, &ns.dormant);
+        let awaits_history = drift.due_sources().any(|source| view.veto(source) == Some(&Veto::Unknown));
+        let lacks_knowledge = !needs.reads.is_empty() || awaits_history || may_miss_others(view, &ns.dormant);
         for source in needs.submit(cx, &mut ns.source_tasks) {
             shared.timers.wake(Target::Source(view.ns.source_key(&source)));
         }

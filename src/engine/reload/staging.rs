@@ -6,7 +6,7 @@ use super::standing::{candidacy, carried};
 use super::state::Reload;
 use super::step::Closed;
 use crate::engine::drift::Drift;
-use crate::engine::view::View;
+use crate::engine::view::{Veto, View};
 use crate::model::record::{Wait, shard_of};
 use crate::model::{SourceId, WorkloadKey};
 
@@ -31,22 +31,35 @@ impl<'a> Staging<'a> {
         Self { view, reload, changes, carried, unstarted }
     }
 
-    /// The data has broken another workload.
+    /// The data has been rolled back, or has broken another workload.
     pub fn halt(&self) -> Option<Closed> {
+        self.carried.iter().find_map(|id| self.rolled_back(id)).or_else(|| self.failed_elsewhere())
+    }
+
+    /// Data that has been rolled back goes to no workload, whether or not it waits for others.
+    fn rolled_back(&self, id: &ChangeId) -> Option<Closed> {
+        let source = &id.source;
+        let Veto::RolledBack { victim, writer } = self.view.veto(source)? else { return None };
+        let message = format!(
+            "Not reloaded: this version of {source}, written by {writer}, has crashed {victim} before. Fix it where \
+             that writer gets it from, or run `reloader now {}`",
+            self.own_name()
+        );
+        let detail = format!("new data in {source}: this data, written by {writer}, has crashed {victim}");
+        Some(halted(id, message, detail))
+    }
+
+    fn failed_elsewhere(&self) -> Option<Closed> {
         self.carried.iter().find_map(|id| {
             let victim = self.failed_on(id)?;
             let (source, victim) = (&id.source, self.name(victim));
-            let own = format!("{}/{}", self.kind(&self.view.workload.key).to_lowercase(), self.view.workload.key.name);
+            let own = self.own_name();
             let message = format!(
                 "Not reloaded: {victim} failed on this version of {source}. Fix the {}, or run `reloader now {own}`",
                 source.kind.name()
             );
             let detail = format!("new data in {source}, or for {victim}, which this data broke, to recover");
-            Some(Closed {
-                message: Some(message),
-                change: Some(id.number()),
-                ..Closed::new(Wait::Halted, None).because(detail)
-            })
+            Some(halted(id, message, detail))
         })
     }
 
@@ -134,6 +147,11 @@ impl<'a> Staging<'a> {
         self.view.settings.budget > 0 || policy.canary || policy.wave != 0 || their_wave != 0
     }
 
+    /// As the commands take it.
+    fn own_name(&self) -> String {
+        format!("{}/{}", self.kind(&self.view.workload.key).to_lowercase(), self.view.workload.key.name)
+    }
+
     fn kind(&self, key: &WorkloadKey) -> &str {
         &self.view.settings.kind(key.kind).name
     }
@@ -144,4 +162,8 @@ impl<'a> Staging<'a> {
             false => format!("{} {}/{}", self.kind(key), key.namespace, key.name),
         }
     }
+}
+
+fn halted(id: &ChangeId, message: String, detail: String) -> Closed {
+    Closed { message: Some(message), change: Some(id.number()), ..Closed::new(Wait::Halted, None).because(detail) }
 }

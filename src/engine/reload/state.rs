@@ -60,6 +60,8 @@ pub(crate) enum Proof {
 pub(crate) struct Breakage {
     /// The data that broke it. None, if the failure says nothing about the data.
     pub data: Vec<Data>,
+    /// Whether it was healthy, and then crashed. Only that is cause for a rollback.
+    pub is_crash: bool,
     /// What was seen.
     pub cause: String,
     pub told_at: Time,

@@ -13,8 +13,9 @@ use crate::engine::outbox::Outbox;
 use crate::engine::scheduler::{Budget, Calls, Checkpoints, Timers};
 use crate::engine::view::{self, Context, Local, View};
 use crate::model::extras::{Extra, SavedJob};
+use crate::model::keeping::Wish;
 use crate::model::record::Record;
-use crate::model::{Settings, SourceId, Time};
+use crate::model::{Settings, SourceId, SourceKey, Time};
 
 /// A larger manifest is kept only in memory while its Job is made again.
 const MAX_SAVED_JOB_BYTES: usize = 128 << 10;
@@ -104,6 +105,15 @@ pub(crate) enum Plan {
     Source(source::Work),
 }
 
+/// What the history has yet to take in.
+#[derive(Debug)]
+pub(crate) enum SourceNews {
+    /// A source has been written or deleted. `wish` is what it now says about its history, with its UID.
+    Written { source: SourceKey, wish: Option<(Wish, Arc<str>)>, is_change: bool },
+    /// A Namespace's annotations have changed, or it has become ours.
+    Namespace(Arc<str>),
+}
+
 /// What reaches across namespaces.
 #[derive(Debug)]
 pub(crate) struct Shared {
@@ -111,7 +121,8 @@ pub(crate) struct Shared {
     pub calls: Calls<Plan>,
     pub budget: Budget,
     pub checkpoints: Checkpoints,
-    pub(super) changes: Changes,
+    pub changes: Changes,
+    pub source_news: Vec<SourceNews>,
     pub out: Outbox,
     /// The process is to end, so nothing new is begun.
     pub stopping: bool,
@@ -127,6 +138,7 @@ impl Shared {
             budget: Budget::default(),
             checkpoints: Checkpoints::new(!settings.dry_run),
             changes: Changes::default(),
+            source_news: Vec::new(),
             out: Outbox::default(),
             stopping: false,
             lacks_right_to_look: false,

@@ -51,6 +51,7 @@ pub(super) fn extra(view: View, drift: &Drift, reload: &Reload) -> Extra {
             .map(|pending| SavedWait { label: pending.waiting.reason.label().into(), detail: pending.detail.clone() }),
         trial: trial(&reload.phase),
         failure: reload.breakage.as_ref().map(|breakage| breakage.cause.clone()),
+        crashed: reload.breakage.as_ref().is_some_and(|breakage| breakage.is_crash),
         ended: reload.ended(),
         completed_on: past.map(|past| past.completed_on.clone()).unwrap_or_default(),
         failed_before: past.map(|past| past.failed_before.clone()).unwrap_or_default(),
@@ -121,7 +122,7 @@ fn trial(phase: &Phase) -> Option<SavedTrial> {
 
 pub(super) fn restore(view: View, Stored { record, extra, written_at }: Stored) -> (Drift, Reload) {
     let phase = phase(view, &record, extra.trial);
-    let Extra { wait, failure, ended, completed_on, failed_before, mut seen, delegation, .. } = extra;
+    let Extra { wait, failure, crashed, ended, completed_on, failed_before, mut seen, delegation, .. } = extra;
     let pending = |mut waiting: Waiting| {
         let exact = wait.as_ref().and_then(|wait| Wait::ALL.iter().find(|reason| reason.label() == wait.label));
         waiting.reason = exact.copied().unwrap_or(waiting.reason);
@@ -130,6 +131,7 @@ pub(super) fn restore(view: View, Stored { record, extra, written_at }: Stored) 
     let is_broken = failure.is_some() || !record.failed_on.is_empty();
     let breakage = Breakage {
         data: record.failed_on,
+        is_crash: crashed,
         cause: failure.unwrap_or_else(|| "The rollout failed".into()),
         told_at: ended.map_or(view.now, |ended| ended.at),
     };

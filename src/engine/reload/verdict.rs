@@ -22,6 +22,8 @@ const MAX_FAILED_BEFORE: usize = 8;
 /// Whether what was seen of a failure can be the data's fault.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Suspect {
+    /// It can, and a container has crashed.
+    Crash,
     Data,
     Other,
 }
@@ -42,6 +44,7 @@ pub(super) fn fail(view: View, reload: &mut Reload, how: &str, suspect: Suspect,
     } else if reload.is_broken() {
         blamed.retain(|data| reload.is_broken_by(&data.source));
     }
+    let is_crash = suspect == Suspect::Crash && !blamed.is_empty() && !reload.is_broken();
     let cause = match (blamed.is_empty(), rolled_out.is_empty()) {
         (_, true) => format!("The rollout {how}"),
         (true, _) => format!("The rollout {how}. That says nothing about the data, so no other reload is halted"),
@@ -59,7 +62,7 @@ pub(super) fn fail(view: View, reload: &mut Reload, how: &str, suspect: Suspect,
     if let Some(past) = &mut reload.past {
         past.completed_on.retain(|completed| !data.contains(completed));
     }
-    reload.breakage = Some(Box::new(Breakage { data, cause, told_at: view.now }));
+    reload.breakage = Some(Box::new(Breakage { data, is_crash, cause, told_at: view.now }));
 
     if let Some(trial) = reload.phase.trial_mut() {
         trial.verdict = Verdict::Failed;

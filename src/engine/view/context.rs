@@ -1,5 +1,6 @@
 //! What holds for every namespace: the settings, the time, the watches, and whether this replica leads.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -8,7 +9,7 @@ use super::watches::Watches;
 use crate::model::controls::Hold;
 use crate::model::digest::Key;
 use crate::model::record::SHARDS;
-use crate::model::{Settings, Time};
+use crate::model::{Settings, SourceKey, Time};
 
 /// How long a shard of the ledger that cannot be read keeps the other shards' namespaces waiting.
 const LEDGER_PATIENCE: Duration = Duration::from_secs(15);
@@ -20,6 +21,15 @@ pub(crate) struct Leadership {
     pub fence: Option<u64>,
 }
 
+/// What a source's history has against its present data.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Veto {
+    /// The history has not been read yet.
+    Unknown,
+    /// The data has crashed a workload, and is being rolled back or has come back since.
+    RolledBack { victim: String, writer: String },
+}
+
 #[derive(Debug)]
 pub(crate) struct Context {
     pub settings: Arc<Settings>,
@@ -29,6 +39,7 @@ pub(crate) struct Context {
     pub horizon: Horizon,
     /// The freeze on the controller's own Namespace.
     pub hold_all: Option<Hold>,
+    pub vetoes: BTreeMap<SourceKey, Veto>,
     /// The key of each shard of the ledger that has been loaded.
     pub keys: [Option<Key>; SHARDS],
 }
@@ -40,6 +51,7 @@ impl Context {
             leadership: None,
             horizon: Horizon::default(),
             hold_all: None,
+            vetoes: BTreeMap::new(),
             watches: Watches::new(&settings),
             keys: [None; SHARDS],
             settings,
@@ -49,6 +61,10 @@ impl Context {
     /// Nothing is signed before its shard is loaded, since no workload is judged until then.
     pub fn key(&self, shard: usize) -> &Key {
         self.keys[shard].as_ref().unwrap_or(&Key([0; 32]))
+    }
+
+    pub fn keeps_history(&self) -> bool {
+        self.settings.history && !self.settings.dry_run
     }
 
     pub fn fence(&self) -> Option<u64> {

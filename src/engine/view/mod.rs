@@ -10,7 +10,7 @@ mod templates;
 mod watches;
 mod workloads;
 
-pub(crate) use context::{Context, Leadership};
+pub(crate) use context::{Context, Leadership, Veto};
 pub(crate) use namespace::{Namespace, View};
 pub(crate) use order::{Horizon, Order};
 pub(crate) use sources::{Effect, SourceEvent};

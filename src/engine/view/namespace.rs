@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::classes::Classes;
-use super::context::Context;
+use super::context::{Context, Veto};
 use super::order::{Moment, is_past_fence};
 use super::source_map::SourceMap;
 use super::sources::SourceEntry;
@@ -136,6 +136,10 @@ impl View<'_> {
     /// The key of its shard of the ledger.
     pub fn key(&self) -> &Key {
         self.cx.key(self.ns.shard)
+    }
+
+    pub fn veto(&self, source: &SourceId) -> Option<&Veto> {
+        self.cx.vetoes.get(&self.ns.source_key(source))
     }
 
     /// A digest, as this workload's record may hold it.

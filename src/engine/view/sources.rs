@@ -89,7 +89,7 @@ impl SourceMap<SourceEntry> {
 
     /// Takes in a version of a source, unless a newer one is known.
     pub fn observe(&mut self, cx: &Context, source: Source, order: Order) -> Option<SourceEvent> {
-        let Source { key, version, content, marks, flaws, provenance } = source;
+        let Source { key, version, content, marks, flaws, provenance, .. } = source;
         let epoch = cx.watches.epoch(Resource::Source(key.id.kind), &key.namespace);
         let old = self.get_mut(&key.id);
         if old.as_ref().is_some_and(|old| old.is_newer_than(version, epoch)) {

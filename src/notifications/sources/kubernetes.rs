@@ -14,6 +14,7 @@ use super::remote::Remote;
 use crate::cluster::{Api, LEDGER_TYPE, Query, Step, Target, Watch};
 use crate::model::SourceKind;
 use crate::model::digest::Digest;
+use crate::model::revision::REVISION_TYPE;
 use crate::model::source::HELM_RELEASE;
 use crate::notifications::crd;
 use crate::notifications::event::{Event, Object, Reading};
@@ -134,7 +135,7 @@ impl Informer<'_> {
         let mut query = Query { labels: labels.clone(), ..Query::default() };
         if *kind == SourceKind::Secret {
             // Our ledger changes with every reload, and so could cause the next. Helm's releases are large and many.
-            query.fields = format!("type!={LEDGER_TYPE},type!={HELM_RELEASE}");
+            query.fields = format!("type!={LEDGER_TYPE},type!={REVISION_TYPE},type!={HELM_RELEASE}");
         }
         let path = Api::path("v1", kind.plural(), self.namespace);
         let mut watch = Watch::new(api.clone(), Target::Collection { path, query }, Hashed::read);

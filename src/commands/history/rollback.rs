@@ -1,0 +1,101 @@
+//! `rollback`: writes an earlier version back, with the user's own rights.
+
+use serde_json::json;
+
+use super::versions::Versions;
+use crate::commands::answer::Gaps;
+use crate::commands::args::Rollback;
+use crate::commands::error::Error;
+use crate::commands::manager::{Manager, Tool};
+use crate::commands::object::Object;
+use crate::commands::text::printable;
+use crate::config::Config;
+use crate::history::{self, Data, Original};
+use crate::model::revision::Revision;
+
+const FIELD_MANAGER: &str = "reloader-rollback";
+
+pub(in crate::commands) async fn run(args: &Rollback, config: &Config, gaps: &mut Gaps) -> Result<bool, Error> {
+    let versions = Versions::find(&args.origin, config, gaps).await?;
+    if !versions.are_trusted {
+        return Err(Error::Unverified);
+    }
+    let source = &versions.source;
+    let missing =
+        || Error::NotFound { what: source.id.to_string(), place: format!("the namespace {}", source.namespace) };
+    let original = versions.original().await?.ok_or_else(missing)?;
+    let (revision, data) = choose(&versions, args.to, &original).await?;
+    let number = revision.header.number;
+    let changed: Vec<String> = data.changed_keys(&original.data).into_iter().collect();
+    if changed.is_empty() {
+        gaps.print(|out| writeln!(out, "{} has the data of version {number} already", source.id));
+        return Ok(false);
+    }
+    if original.is_immutable {
+        return Err(Error::Immutable(source.id.to_string()));
+    }
+    gaps.warnings.extend(reservations(&versions, revision, &original));
+
+    let is_dry_run = config.settings.dry_run;
+    let options = format!("?fieldManager={FIELD_MANAGER}{}", if is_dry_run { "&dryRun=All" } else { "" });
+    let written = history::restore(&versions.live.api, source, original, data, &options).await;
+    let handed_back = written.map_err(|cause| match cause.code() {
+        Some(409) => Error::Overtaken(source.id.to_string()),
+        _ => Error::api(format!("write {}", source.id))(cause),
+    })?;
+    if let Err(cause) = handed_back {
+        gaps.warnings.push(format!("its next server-side apply may need --force-conflicts: {cause}"));
+    }
+    let verb = if is_dry_run { "would be rolled back" } else { "rolled back" };
+    let line = format!("{} {verb} to version {number}; keys: {}", source.id, changed.join(", "));
+    gaps.print(|out| writeln!(out, "{}", printable(&line)));
+    Ok(false)
+}
+
+/// The source may have changed since its newest version was stored, so the data itself is compared.
+async fn choose<'a>(
+    versions: &'a Versions,
+    wanted: Option<u64>,
+    original: &Original,
+) -> Result<(&'a Revision, Data), Error> {
+    if let Some(revision) = wanted.and_then(|number| versions.revisions.numbered(number)) {
+        return Ok((revision, versions.open(revision).await?));
+    }
+    let numbers: Vec<String> = versions.revisions.iter().map(|it| it.header.number.to_string()).collect();
+    if let Some(number) = wanted {
+        return Err(Error::NoVersion { number, kept: numbers.join(", ") });
+    }
+    for revision in versions.revisions.good() {
+        let data = versions.open(revision).await?;
+        if !data.changed_keys(&original.data).is_empty() {
+            return Ok((revision, data));
+        }
+    }
+    Err(Error::NoGoodVersion { kept: numbers.join(", ") })
+}
+
+/// What may undo the rollback, or keep it from the pods.
+fn reservations(versions: &Versions, revision: &Revision, original: &Original) -> Vec<String> {
+    let mut warnings = Vec::new();
+    let header = &revision.header;
+    if versions.revisions.rollback_of(header.fingerprint).is_some() {
+        let number = header.number;
+        warnings
+            .push(format!("the data of version {number} has been rolled back before, so its reloads wait for `now`"));
+    } else if let Some(workload) = &header.merit.failed {
+        warnings.push(format!("{workload} failed on version {}", header.number));
+    }
+
+    // What a manager is told by is the spec that it writes, and a source's spec is its data.
+    let mut metadata = original.metadata.clone();
+    for entry in metadata["managedFields"].as_array_mut().into_iter().flatten() {
+        entry["fieldsV1"]["f:spec"] = entry["fieldsV1"]["f:data"].clone();
+    }
+    let object = Object::new(json!({"metadata": metadata}), None);
+    if let Some(manager) = Manager::of(&object).filter(|manager| manager.tool != Tool::Kubectl) {
+        let (source, owner) = (&versions.source.id, manager.title());
+        warnings
+            .push(format!("{source} is managed by {owner}, which may write the newer data again: fix it there too"));
+    }
+    warnings
+}

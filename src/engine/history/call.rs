@@ -1,0 +1,81 @@
+//! What the history asks of the API server, and what it learns. No value passes through here.
+
+use std::sync::Arc;
+
+use crate::engine::message::Failure;
+use crate::model::digest::{Key, Mac};
+use crate::model::keeping::Keeping;
+use crate::model::revision::{Header, Revision};
+use crate::model::{SourceKey, Time};
+
+/// Work for [`perform`](crate::history::perform).
+#[derive(Clone, Debug)]
+pub struct HistoryCall(pub(crate) Box<Job>);
+
+/// How a [`HistoryCall`] ended.
+#[derive(Clone, Debug)]
+pub struct HistoryAnswer(pub(crate) Box<(Job, Result<Done, Failure>)>);
+
+#[derive(Clone, Debug)]
+pub(crate) enum Job {
+    /// Read the install's key, or make it.
+    Key,
+    /// Find the namespaces that have revisions, in the whole cluster.
+    Survey,
+    /// List a namespace's revisions.
+    List(Key, Arc<str>),
+    Source(Key, SourceKey, Step),
+}
+
+/// One step for one source.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Step {
+    /// Read the source and its Namespace, since the watches may lag.
+    Read,
+    /// Store the source's data under this header, if it still has that fingerprint.
+    Copy { header: Header, previous: Option<Revision> },
+    /// Give a revision another header, if it has not changed.
+    Mark(Revision),
+    /// Write a revision's data to the source, if that is still at this version.
+    Restore { revision: Revision, resource_version: u64 },
+    /// Delete a revision, if it has not changed.
+    Delete(Revision),
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Done {
+    Key(Key),
+    Namespaces(Vec<Arc<str>>),
+    Listed(Vec<Revision>),
+    Read(Reading),
+    Stored(Revision),
+    Restored,
+    Deleted,
+    /// The source has moved on, and nothing was written.
+    Overtaken,
+}
+
+/// A source as it was just read.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Reading {
+    Gone,
+    Found(Found),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Found {
+    pub uid: Arc<str>,
+    pub resource_version: u64,
+    pub fingerprint: Mac,
+    pub is_immutable: bool,
+    pub keeping: Keeping,
+}
+
+/// A source as its watch shows it.
+#[derive(Clone, Debug)]
+pub(super) struct Today {
+    pub fingerprint: Mac,
+    /// When it got this data.
+    pub since: Time,
+    pub writer: Option<String>,
+}

@@ -1,0 +1,14 @@
+//! Keeps earlier versions of sources, and decides when one is written back.
+//!
+//! All of its lasting state is in the revisions themselves. It reads what the reloads have shown, and gives them
+//! a [`Veto`](super::view::Veto) for data that has been rolled back.
+
+mod call;
+mod evidence;
+mod keeper;
+mod plan;
+mod source;
+
+pub(crate) use call::{Done, Found, Job, Reading, Step};
+pub use call::{HistoryAnswer, HistoryCall};
+pub(super) use keeper::Keeper;

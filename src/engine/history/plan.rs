@@ -1,0 +1,216 @@
+//! The next step for one source, from what is stored and what can be seen.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::call::{Found, Reading, Step, Today};
+use super::evidence::{Evidence, Victim};
+use crate::model::digest::Mac;
+use crate::model::keeping::Keeping;
+use crate::model::revision::{Header, Merit, Revision, Revisions, Rollback};
+use crate::model::{SourceKey, Time};
+
+/// How long the revisions of a deleted source stay.
+const GONE_KEPT: Duration = Duration::from_secs(24 * 3600);
+/// How many rollbacks of one source are remembered.
+const MAX_ROLLBACKS: usize = 16;
+/// A writer may answer each rollback with data that is bad in a new way.
+const MAX_ROLLBACKS_AN_HOUR: usize = 3;
+const HOUR: Duration = Duration::from_secs(3600);
+
+pub(super) struct Situation<'a> {
+    pub now: Time,
+    pub source: &'a SourceKey,
+    pub keeping: Keeping,
+    /// The source's UID, if it has annotations of its own.
+    pub uid: Option<&'a Arc<str>>,
+    pub today: Option<&'a Today>,
+    /// The data that it had when it opted in.
+    pub initial: Option<Mac>,
+    pub revisions: &'a Revisions,
+    /// For today's data, and for the data before it.
+    pub evidence: &'a [(Mac, Evidence)],
+    pub reading: Option<&'a Reading>,
+    /// The resourceVersion of a rollback that this process has decided on, and that is known not to have been written.
+    pub unwritten: Option<u64>,
+}
+
+#[derive(Debug, PartialEq)]
+pub(super) enum Next {
+    Rest,
+    Take(Step),
+    /// A crash calls for a rollback, and there can be none. This says why.
+    Decline(String),
+}
+
+impl Situation<'_> {
+    pub fn next(&self) -> Next {
+        let step = match (self.today, self.keeping.versions()) {
+            (Some(today), Some(count)) => return self.keep(today, count),
+            (Some(_), None) if self.keeping == Keeping::Unclear => None,
+            _ => self.give_up(),
+        };
+        step.map_or(Next::Rest, Next::Take)
+    }
+
+    /// What the workloads have shown is stored first, since it decides what may be pruned and restored.
+    fn keep(&self, today: &Today, count: u8) -> Next {
+        let prune = self.revisions.surplus(count).cloned().map(Step::Delete);
+        // A source that never rests must not outrun the pruning.
+        let copy = || self.copy(today).map(|copy| prune.clone().unwrap_or(copy));
+        if let Some(step) = self.record_outcome().or_else(copy).or_else(|| self.note_return()) {
+            return Next::Take(step);
+        }
+        match (self.roll_back(today), prune) {
+            (Next::Take(step), _) | (_, Some(step)) => Next::Take(step),
+            (next, None) => next,
+        }
+    }
+
+    fn record_outcome(&self) -> Option<Step> {
+        self.evidence.iter().find_map(|(fingerprint, evidence)| {
+            let known = self.revisions.with_data(*fingerprint)?;
+            let mut revision = known.clone();
+            revision.header.merit = evidence.weigh(&known.header.merit);
+            // Data on which the victim has completed after all may be rolled out again.
+            let is_lifted = |it: &Rollback| it.fingerprint == *fingerprint && evidence.has_completed(&it.victim);
+            revision.header.rollbacks.retain(|rollback| !is_lifted(rollback));
+            (revision != *known).then_some(Step::Mark(revision))
+        })
+    }
+
+    fn copy(&self, today: &Today) -> Option<Step> {
+        let previous = self.revisions.newest();
+        if previous.is_some_and(|previous| previous.header.fingerprint == today.fingerprint) {
+            return None;
+        }
+        let merit = match self.revisions.with_data(today.fingerprint) {
+            Some(same) => same.header.merit.clone(),
+            None => Merit {
+                initial: previous.is_none() && self.initial == Some(today.fingerprint),
+                completed: false,
+                failed: self.revisions.rollback_of(today.fingerprint).map(|rollback| rollback.victim.clone()),
+            },
+        };
+        let header = Header {
+            namespace: self.source.namespace.clone(),
+            source: self.source.id.clone(),
+            source_uid: Arc::default(),
+            number: previous.map_or(1, |previous| previous.header.number.saturating_add(1)),
+            fingerprint: today.fingerprint,
+            at: today.since,
+            writer: today.writer.clone(),
+            keys: Vec::new(),
+            more_keys: 0,
+            merit,
+            rollbacks: self.revisions.rollbacks().to_vec(),
+            gone_since: None,
+        };
+        Some(Step::Copy { header, previous: previous.cloned() })
+    }
+
+    /// The source has been made again with the same data.
+    fn note_return(&self) -> Option<Step> {
+        let newest = self.revisions.newest()?;
+        let mut revision = newest.clone();
+        revision.header.gone_since = None;
+        revision.header.source_uid = self.uid.unwrap_or(&newest.header.source_uid).clone();
+        (revision != *newest).then_some(Step::Mark(revision))
+    }
+
+    /// The newest revision holds today's data by now.
+    fn roll_back(&self, today: &Today) -> Next {
+        let (Some(bad), true) = (self.revisions.newest(), self.keeping.rolls_back()) else { return Next::Rest };
+        let evidence = self.evidence.iter().find(|(data, _)| *data == today.fingerprint).map(|(_, evidence)| evidence);
+        let Some(evidence) = evidence else { return Next::Rest };
+        let Some(victim) = evidence.victim.as_ref().filter(|victim| victim.has_crashed) else { return Next::Rest };
+        let decided = self.revisions.rollback_of(today.fingerprint);
+        if decided.is_some_and(|rollback| rollback.from != bad.header.number) {
+            return Next::Rest;
+        }
+
+        // Nothing is decided by the watch alone.
+        let found = match self.reading {
+            None => return Next::Take(Step::Read),
+            Some(Reading::Found(found)) if found.fingerprint == today.fingerprint && found.keeping.rolls_back() => {
+                found
+            }
+            Some(_) => return Next::Rest,
+        };
+        if evidence.has_completed || bad.header.merit.completed {
+            return Next::Decline("a workload has completed on the same data".into());
+        }
+        match decided {
+            None => self.decide(bad, victim, found),
+            Some(rollback) => self.carry_out(bad, rollback, found),
+        }
+    }
+
+    fn decide(&self, bad: &Revision, victim: &Victim, found: &Found) -> Next {
+        let recent = self.revisions.rollbacks().iter().filter(|rollback| self.now - rollback.at < HOUR);
+        if recent.count() >= MAX_ROLLBACKS_AN_HOUR {
+            return Next::Decline(format!("it has been rolled back {MAX_ROLLBACKS_AN_HOUR} times within an hour"));
+        }
+        if found.is_immutable {
+            return Next::Decline("it is immutable. Delete it and create it again with good data".into());
+        }
+        let Some(good) = self.revisions.good().find(|good| good.header.fingerprint != found.fingerprint) else {
+            return Next::Decline("its history has no good version".into());
+        };
+        let mut revision = bad.clone();
+        let rollbacks = &mut revision.header.rollbacks;
+        rollbacks.drain(..rollbacks.len().saturating_sub(MAX_ROLLBACKS - 1));
+        rollbacks.push(Rollback {
+            fingerprint: found.fingerprint,
+            from: bad.header.number,
+            to: good.header.number,
+            victim: victim.title.clone(),
+            at: self.now,
+            resource_version: found.resource_version,
+        });
+        Next::Take(Step::Mark(revision))
+    }
+
+    fn carry_out(&self, bad: &Revision, rollback: &Rollback, found: &Found) -> Next {
+        if rollback.resource_version == found.resource_version {
+            return match self.revisions.numbered(rollback.to) {
+                Some(good) => {
+                    Next::Take(Step::Restore { revision: good.clone(), resource_version: found.resource_version })
+                }
+                None => Next::Decline(format!("version {} has been deleted", rollback.to)),
+            };
+        }
+
+        // Either a label has changed, or the rollback was written and the bad data is back. Only our own memory
+        // can tell, so after a crash there is no second try.
+        if self.unwritten != Some(rollback.resource_version) {
+            return Next::Rest;
+        }
+        let mut revision = bad.clone();
+        revision.header.rollbacks.retain(|other| other != rollback);
+        revision.header.rollbacks.push(Rollback { resource_version: found.resource_version, ..rollback.clone() });
+        Next::Take(Step::Mark(revision))
+    }
+
+    /// The source has opted out or is gone, as far as the watches show.
+    fn give_up(&self) -> Option<Step> {
+        let newest = self.revisions.newest()?;
+        let oldest = self.revisions.iter().next()?;
+        let has_opted_out = match self.reading {
+            None => return Some(Step::Read),
+            Some(Reading::Found(found)) if found.keeping != Keeping::Off => return None,
+            // One that has been made again may get its annotation a moment later.
+            Some(Reading::Found(found)) => found.uid == newest.header.source_uid,
+            Some(Reading::Gone) => false,
+        };
+        match newest.header.gone_since {
+            _ if has_opted_out => Some(Step::Delete(oldest.clone())),
+            Some(since) => (self.now - since >= GONE_KEPT).then(|| Step::Delete(oldest.clone())),
+            None => {
+                let mut revision = newest.clone();
+                revision.header.gone_since = Some(self.now);
+                Some(Step::Mark(revision))
+            }
+        }
+    }
+}

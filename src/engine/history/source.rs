@@ -1,0 +1,271 @@
+//! One source that has a history, or asks for one.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::call::{Done, Reading, Step, Today};
+use super::evidence::{Evidence, Period};
+use super::plan::{Next, Situation};
+use crate::engine::message::{Failure, Fault};
+use crate::engine::notice::{Reason, Subject};
+use crate::engine::outbox::Outbox;
+use crate::engine::reload::{Namespace, Shared};
+use crate::engine::scheduler::Retry;
+use crate::engine::view::{Context, Veto};
+use crate::model::annotation::quote;
+use crate::model::digest::{Digest, Key, Mac};
+use crate::model::keeping::{Keeping, Wish};
+use crate::model::revision::{Revision, Revisions, Rollback, fingerprint};
+use crate::model::{SourceKey, SourceKind, Time};
+
+/// The field manager of our writes.
+const OURSELVES: &str = "Reloader";
+const QUICK_TRIES: u32 = 10;
+const SLOW_RETRY: Duration = Duration::from_secs(300);
+
+/// The rest of the engine, as far as it concerns one source.
+#[derive(Clone, Copy)]
+pub(super) struct Scene<'a> {
+    pub cx: &'a Context,
+    pub ns: Option<&'a Namespace>,
+    pub source: &'a SourceKey,
+}
+
+impl Scene<'_> {
+    pub fn digest(&self) -> Option<Digest> {
+        Some(self.ns?.view.sources.content(&self.source.id)?.digest(None))
+    }
+
+    fn today(&self, key: &Key) -> Option<Today> {
+        let entry = self.ns?.view.sources.get(&self.source.id)?;
+        let change = entry.change.as_deref();
+        Some(Today {
+            fingerprint: fingerprint(key, self.source, &self.digest()?),
+            since: change.map(|change| change.seen_at).or(entry.written.at()).unwrap_or(self.cx.now).min(self.cx.now),
+            writer: change.and_then(|change| Some(change.keys.as_ref()?.writer.as_deref()?.into())),
+        })
+    }
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Kept {
+    /// Its own annotations, with its UID.
+    pub wish: Option<(Wish, Arc<str>)>,
+    pub revisions: Revisions,
+    pub retry: Option<Retry>,
+    /// The data that it had when it opted in.
+    initial: Option<Digest>,
+    /// For today's data and for the data before it, whose outcome may not be stored yet.
+    evidence: Vec<(Mac, Evidence)>,
+    reading: Option<Reading>,
+    /// The resourceVersion of a rollback that this process has decided on, and that is known not to have been written.
+    unwritten: Option<u64>,
+    /// The last thing that people were told, and of which version.
+    told: Option<(Reason, u64)>,
+}
+
+impl Kept {
+    pub fn keeping(&self, scene: Scene) -> Keeping {
+        let Some(view) = scene.ns.map(|ns| &ns.view) else { return Keeping::Off };
+        if view.sources.get(&scene.source.id).is_none_or(|entry| entry.deleted || entry.marks.unselected) {
+            return Keeping::Off;
+        }
+        let own = self.wish.as_ref().map(|(wish, _)| *wish).unwrap_or_default();
+        match (scene.source.id.kind, &view.workloads.inherited) {
+            (SourceKind::ConfigMap, Some(namespace)) => own.over(namespace.history).keeping(),
+            _ => own.keeping(),
+        }
+    }
+
+    /// The source or its Namespace has changed.
+    pub fn follow(&mut self, scene: Scene) {
+        self.reading = None;
+        if let Some(retry) = &mut self.retry {
+            retry.at = scene.cx.now;
+        }
+        self.initial = self.keeping(scene).versions().and(self.initial.or(scene.digest()));
+    }
+
+    /// Whether today's data is one that has been rolled back.
+    pub fn veto(&self, scene: Scene, key: &Key) -> Option<Veto> {
+        let today = scene.today(key)?;
+        let rollback = self.revisions.rollback_of(today.fingerprint)?;
+        let newest = &self.revisions.newest()?.header;
+        let stored_writer = newest.writer.clone().filter(|_| newest.fingerprint == today.fingerprint);
+        let writer = today
+            .writer
+            .or(stored_writer)
+            .filter(|writer| writer != "unknown")
+            .map_or("an unknown writer".into(), |writer| quote(&writer));
+        Some(Veto::RolledBack { victim: rollback.victim.clone(), writer })
+    }
+
+    /// Asks the workloads what they have shown.
+    pub fn hear(&mut self, scene: Scene, key: &Key, shared: &Shared) {
+        let (Some(ns), Some(today)) = (scene.ns, scene.today(key)) else { return };
+        let was_seen = ns.view.sources.get(&scene.source.id).is_some_and(|entry| entry.change.is_some());
+        let period = Period {
+            since: if was_seen { today.since } else { self.unbroken_since(&today) },
+            undone_at: self.revisions.rollback_of(today.fingerprint).map(|rollback| rollback.at),
+        };
+        self.evidence.retain(|(data, _)| *data != today.fingerprint);
+        self.evidence.truncate(1);
+        self.evidence.reserve_exact(1);
+        self.evidence.insert(0, (today.fingerprint, Evidence::gather(scene.cx, ns, shared, &scene.source.id, period)));
+    }
+
+    /// For data that was there when this process began. It can have been away only if the history has it twice.
+    fn unbroken_since(&self, today: &Today) -> Time {
+        let mut headers = self.revisions.iter().rev().map(|revision| &revision.header).peekable();
+        let stored = headers.next_if(|newest| newest.fingerprint == today.fingerprint);
+        match headers.any(|earlier| earlier.fingerprint == today.fingerprint) {
+            true => stored.map_or(today.since, |stored| stored.at),
+            false => Time::default(),
+        }
+    }
+
+    pub fn next_step(&mut self, scene: Scene, key: &Key, shared: &mut Shared) -> Option<Step> {
+        self.hear(scene, key, shared);
+        let today = scene.today(key);
+        let situation = Situation {
+            now: scene.cx.now,
+            source: scene.source,
+            keeping: self.keeping(scene),
+            uid: self.wish.as_ref().map(|(_, uid)| uid),
+            today: today.as_ref(),
+            initial: self.initial.map(|digest| fingerprint(key, scene.source, &digest)),
+            revisions: &self.revisions,
+            evidence: &self.evidence,
+            reading: self.reading.as_ref(),
+            unwritten: self.unwritten,
+        };
+        match situation.next() {
+            Next::Take(step) => return Some(step),
+            Next::Decline(why) => self.tell_declined(scene.source, &why, &mut shared.out),
+            Next::Rest => {}
+        }
+        self.reading = None;
+        self.retry = None;
+        self.evidence = Vec::new();
+        None
+    }
+
+    pub fn succeeded(&mut self, source: &SourceKey, step: Step, done: Done, now: Time, out: &mut Outbox) {
+        match (step, done) {
+            // A read proves nothing about the write that failed before it.
+            (_, Done::Read(reading)) => return self.reading = Some(reading),
+            (_, Done::Overtaken) => return self.back_off(now),
+            (Step::Delete(revision), _) => self.revisions.remove(&revision.name),
+            (Step::Copy { .. }, Done::Stored(revision)) => self.copied(source, revision, out),
+            (_, Done::Stored(revision)) => {
+                let decided = revision.header.rollbacks.last().filter(|it| !self.revisions.rollbacks().contains(it));
+                self.unwritten = decided.map(|rollback| rollback.resource_version).or(self.unwritten);
+                self.revisions.put(revision);
+            }
+            (_, Done::Restored) => {
+                self.unwritten = None;
+                if let Some(rollback) = self.revisions.rollbacks().last().cloned() {
+                    self.tell_rolled_back(source, &rollback, out);
+                }
+                self.reading = None;
+            }
+            _ => {}
+        }
+        self.retry = None;
+    }
+
+    fn copied(&mut self, source: &SourceKey, revision: Revision, out: &mut Outbox) {
+        // The answer to the rollback may have been lost.
+        let header = &revision.header;
+        let is_its_result = |rollback: &&Rollback| {
+            let good = self.revisions.numbered(rollback.to).map(|good| good.header.fingerprint);
+            rollback.from.saturating_add(1) == header.number && good == Some(header.fingerprint)
+        };
+        if let Some(rollback) = header.rollbacks.last().filter(is_its_result)
+            && header.writer.as_deref() == Some(OURSELVES)
+        {
+            self.tell_rolled_back(source, rollback, out);
+        }
+        self.revisions.put(revision);
+    }
+
+    pub fn failed(&mut self, source: &SourceKey, step: &Step, failure: &Failure, now: Time, out: &mut Outbox) {
+        if matches!(step, Step::Restore { .. }) && failure.fault == Fault::Unknown {
+            self.unwritten = None;
+        }
+        let uid = self.uid();
+        self.back_off(now);
+        let retry = self.retry.get_or_insert_default();
+        let is_lasting = matches!(failure.fault, Fault::Forbidden | Fault::Refused) || retry.tries > 4;
+        let (reason, what) = match step {
+            Step::Read => (Reason::HistoryFailed, "Cannot read it for its history"),
+            Step::Copy { .. } => (Reason::HistoryFailed, "Cannot copy this version, so it cannot be rolled back"),
+            Step::Mark(_) => (Reason::HistoryFailed, "Cannot update its history"),
+            Step::Delete(_) => (Reason::HistoryFailed, "Cannot delete an old version"),
+            Step::Restore { .. } => (Reason::NotRolledBack, "Cannot write the last good version back"),
+        };
+        let message = format!("{what}: {}", failure.message);
+        if is_lasting && retry.is_news(&message) {
+            out.notify(Subject::Source(source.clone(), uid), reason, message, vec![source.id.clone()]);
+        }
+    }
+
+    fn back_off(&mut self, now: Time) {
+        self.reading = None;
+        let retry = self.retry.get_or_insert_default();
+        retry.back_off(now);
+        // Each try may move a megabyte.
+        if retry.tries > QUICK_TRIES {
+            retry.at = now + SLOW_RETRY;
+        }
+    }
+
+    /// Without a UID, an event would be shown by no `kubectl describe`, but it is still listed.
+    fn uid(&self) -> Option<Arc<str>> {
+        let read = if let Some(Reading::Found(found)) = &self.reading { Some(&found.uid) } else { None };
+        let stored = self.revisions.newest().map(|newest| &newest.header.source_uid);
+        Some(read.or(self.wish.as_ref().map(|(_, uid)| uid)).or(stored).cloned().unwrap_or_default())
+    }
+
+    fn tell_rolled_back(&mut self, source: &SourceKey, rollback: &Rollback, out: &mut Outbox) {
+        let Rollback { from, to, victim, .. } = rollback;
+        let message = format!("{} was rolled back to version {to}: version {from} crashed {victim}", source.id);
+        self.tell(source, (Reason::RolledBack, *from), rollback.fingerprint, message, out);
+    }
+
+    fn tell_declined(&mut self, source: &SourceKey, why: &str, out: &mut Outbox) {
+        let Some(bad) = self.revisions.newest().map(|newest| &newest.header) else { return };
+        let victim = bad.merit.failed.as_deref().unwrap_or("a workload");
+        let message =
+            format!("Version {} of {} crashed {victim}, and is not rolled back: {why}", bad.number, source.id);
+        self.tell(source, (Reason::NotRolledBack, bad.number), bad.fingerprint, message, out);
+    }
+
+    /// Says that data which was rolled back has just returned.
+    pub fn tell_return(&self, source: &SourceKey, veto: &Veto, out: &mut Outbox) {
+        let Veto::RolledBack { victim, writer } = veto else { return };
+        let message = format!(
+            "The data that crashed {victim} is back, written by {writer}. It is not rolled back again, and reloads \
+             no workload. Fix it where that writer gets it from"
+        );
+        out.notify(
+            Subject::Source(source.clone(), self.uid()),
+            Reason::NotRolledBack,
+            message,
+            vec![source.id.clone()],
+        );
+    }
+
+    /// Tells the source, and the workload that the data broke.
+    fn tell(&mut self, source: &SourceKey, news: (Reason, u64), data: Mac, message: String, out: &mut Outbox) {
+        if self.told.replace(news) == Some(news) {
+            return;
+        }
+        let evidence = self.evidence.iter().find(|(fingerprint, _)| *fingerprint == data);
+        let victim = evidence.and_then(|(_, evidence)| evidence.victim.as_ref());
+        let workload = victim.map(|victim| Subject::Workload(victim.workload.clone()));
+        for subject in [Subject::Source(source.clone(), self.uid())].into_iter().chain(workload) {
+            out.notify(subject, news.0, message.clone(), vec![source.id.clone()]);
+        }
+    }
+}

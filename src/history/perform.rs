@@ -1,0 +1,293 @@
+//! Carries out the calls of the engine's history.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use base64::prelude::*;
+use serde_json::{Value, json};
+use tracing::warn;
+
+use super::data::Data;
+use super::restore::{self, Original};
+use super::server::{self, Server, Verb};
+use super::signature::{PublicKey, Signer, Trust};
+use super::stored::{self, Error, Finding, Shell};
+use crate::cluster::ApiError;
+use crate::engine::history::{Done, Found, Job, Reading, Step};
+use crate::engine::{Failure, Fault, HistoryAnswer, HistoryCall};
+use crate::model::digest::Key;
+use crate::model::json::text;
+use crate::model::keeping::{Keeping, Wish};
+use crate::model::namespace::NamespaceSettings;
+use crate::model::revision::{Header, Revision, fingerprint};
+use crate::model::{Settings, Source, SourceKey, SourceKind};
+
+const KEY_TYPE: &str = "reloader/history-key";
+/// The most changed keys that a header names.
+const MAX_NAMED_KEYS: usize = 20;
+
+/// Where an install keeps its history.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct Archive<S> {
+    server: S,
+    settings: Arc<Settings>,
+    /// The name of the key's Secret, in the controller's own namespace.
+    key_name: String,
+}
+
+impl<S: Server> Archive<S> {
+    /// For the install of this name.
+    pub fn new(server: S, settings: Arc<Settings>, install: &str) -> Self {
+        Self { server, settings, key_name: format!("{install}-history-key") }
+    }
+}
+
+/// Makes the requests that one call needs.
+pub async fn perform(archive: &Archive<impl Server>, call: HistoryCall) -> HistoryAnswer {
+    let job = *call.0;
+    let result = archive.run(&job).await.map_err(|error| failure(error, &job));
+    HistoryAnswer(Box::new((job, result)))
+}
+
+impl HistoryAnswer {
+    /// The key to publish, if this answer brings it.
+    pub(crate) fn public_key(&self) -> Option<PublicKey> {
+        if let (_, Ok(Done::Key(key))) = &*self.0 { Some(Signer::new(key)?.public_key()) } else { None }
+    }
+}
+
+impl<S: Server> Archive<S> {
+    async fn run(&self, job: &Job) -> Result<Done, Error> {
+        match job {
+            Job::Key => self.key().await.map(Done::Key),
+            Job::Survey => self.survey().await,
+            Job::List(key, namespace) => self.list(key, namespace).await,
+            Job::Source(key, source, step) => match step {
+                Step::Read => self.read(key, source).await.map(Done::Read),
+                Step::Copy { header, previous } => self.copy(key, source, header.clone(), previous.as_ref()).await,
+                Step::Mark(revision) => self.mark(key, revision.clone()).await,
+                Step::Restore { revision, resource_version } => {
+                    self.restore(key, source, revision, *resource_version).await
+                }
+                Step::Delete(revision) => self.delete(revision).await.map(|()| Done::Deleted),
+            },
+        }
+    }
+
+    async fn key(&self) -> Result<Key, Error> {
+        let secrets = server::secrets(self.settings.own_namespace.as_deref());
+        let json = match server::get(&self.server, &format!("{secrets}/{}", self.key_name)).await? {
+            Some(json) => json,
+            None => {
+                let mut key = [0; 32];
+                getrandom::fill(&mut key).map_err(|_| Error::NoKey)?;
+                let secret = json!({
+                    "apiVersion": "v1",
+                    "kind": "Secret",
+                    "type": KEY_TYPE,
+                    "immutable": true,
+                    "metadata": {"name": self.key_name, "annotations": {"reloader.stakater.com/ignore": "true"}},
+                    "data": {"key": BASE64_STANDARD.encode(key)},
+                });
+                self.server.send(&secrets, Verb::Create(secret)).await?
+            }
+        };
+        let secret: Value = serde_json::from_slice(&json)?;
+        let bytes = BASE64_STANDARD.decode(text(&secret["data"]["key"])).unwrap_or_default();
+        match bytes.try_into() {
+            Ok(key) if secret["type"] == KEY_TYPE => Ok(Key(key)),
+            _ => Err(Error::BadKey(self.key_name.clone())),
+        }
+    }
+
+    async fn survey(&self) -> Result<Done, Error> {
+        let mut namespaces = BTreeSet::new();
+        let note = |json: &[u8]| {
+            let shell = serde_json::from_slice::<Shell>(json);
+            namespaces.extend(shell.map(|shell| Arc::from(text(&shell.metadata["namespace"]))));
+        };
+        self.server.each(&server::secrets(None), &stored::query(None), note).await?;
+        Ok(Done::Namespaces(namespaces.into_iter().collect()))
+    }
+
+    /// It also removes what an interrupted copy has left. If that fails, the next list tries again.
+    async fn list(&self, key: &Key, namespace: &str) -> Result<Done, Error> {
+        let mut whole = Vec::new();
+        let mut unfinished = Vec::new();
+        stored::find(
+            &self.server,
+            &Trust::Signer(signer(key)?.public_key()),
+            namespace,
+            None,
+            |finding| match finding {
+                Finding::Whole(revision) => whole.push(revision),
+                Finding::Unfinished(revision) => unfinished.push(revision),
+                Finding::Foreign => {}
+            },
+        )
+        .await?;
+        for revision in &unfinished {
+            // A conflict may mean that it has just been signed, and belongs in the list.
+            if let Err(Error::Api(error)) = self.delete(revision).await
+                && error.code() == Some(409)
+            {
+                return Err(error.into());
+            }
+        }
+        Ok(Done::Listed(whole))
+    }
+
+    async fn read(&self, key: &Key, source: &SourceKey) -> Result<Reading, Error> {
+        let Some(json) = server::get(&self.server, &restore::path(source)).await? else { return Ok(Reading::Gone) };
+        let seen = Source::read(source.id.kind, &json, &self.settings).map_err(ApiError::from)?;
+        let Shell { metadata, immutable } = serde_json::from_slice(&json)?;
+        drop(json);
+        let own = seen.wish.map(|wish| wish.0).unwrap_or_default();
+        let keeping = match source.id.kind {
+            _ if seen.marks.unselected => Keeping::Off,
+            SourceKind::ConfigMap => own.over(self.wish_of(&source.namespace).await?).keeping(),
+            _ => own.keeping(),
+        };
+        Ok(Reading::Found(Found {
+            uid: text(&metadata["uid"]).into(),
+            resource_version: seen.version,
+            fingerprint: fingerprint(key, source, &seen.content.digest(None)),
+            is_immutable: immutable == Some(true),
+            keeping,
+        }))
+    }
+
+    /// Without the right to read a Namespace, its annotations count for nothing, as everywhere.
+    async fn wish_of(&self, namespace: &str) -> Result<Wish, Error> {
+        match self.server.send(&format!("/api/v1/namespaces/{namespace}"), Verb::Get).await {
+            Ok(json) => {
+                let settings = NamespaceSettings::read(&serde_json::from_slice(&json)?, &self.settings);
+                Ok(settings.map_err(ApiError::from)?.history)
+            }
+            Err(error) if matches!(error.code(), Some(403 | 404)) => Ok(Wish::default()),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    async fn copy(
+        &self,
+        key: &Key,
+        source: &SourceKey,
+        mut header: Header,
+        previous: Option<&Revision>,
+    ) -> Result<Done, Error> {
+        // Read the data, which must be what the engine has seen.
+        let Some(json) = server::get(&self.server, &restore::path(source)).await? else { return Ok(Done::Overtaken) };
+        let seen = Source::read(source.id.kind, &json, &self.settings).map_err(ApiError::from)?;
+        if fingerprint(key, source, &seen.content.digest(None)) != header.fingerprint {
+            return Ok(Done::Overtaken);
+        }
+        let Original { metadata, data, .. } = Original::parse(&json)?;
+        drop(json);
+        header.source_uid = text(&metadata["uid"]).into();
+        drop(metadata);
+
+        // Say who wrote it, and what has changed. If the last revision has been deleted, the engine must list again.
+        let before = match previous {
+            Some(previous) => match server::get(&self.server, &stored::path(previous)).await? {
+                Some(json) => stored::unpack(&json, previous).unwrap_or_default(),
+                None => return Err(Error::Altered(previous.name.clone())),
+            },
+            None => Data::default(),
+        };
+        let changed = data.changed_keys(&before);
+        drop(before);
+        header.more_keys = changed.len().saturating_sub(MAX_NAMED_KEYS);
+        header.keys = changed.into_iter().take(MAX_NAMED_KEYS).collect();
+        header.writer = header.writer.or_else(|| seen.provenance.writer_of(&header.keys));
+
+        // Create the Secret, and sign its UID once it is known to hold the data: a webhook may have changed it.
+        let signer = signer(key)?;
+        let digest = data.digest();
+        let manifest = stored::manifest(header, data, &signer)?;
+        let secrets = server::secrets(Some(&source.namespace));
+        let created = self.server.send(&secrets, Verb::Create(manifest)).await?;
+        let shell: Shell = serde_json::from_slice(&created)?;
+        let is_faithful = move |it: &Revision| stored::unpack(&created, it).is_ok_and(|data| data.digest() == digest);
+        let signed = match shell.judge(&Trust::Signer(signer.public_key())) {
+            Finding::Unfinished(revision) if is_faithful(&revision) => self.mark(key, revision).await,
+            _ => Err(Error::Mutated),
+        };
+        if signed.is_err() {
+            let metadata = &shell.metadata;
+            let options = json!({"preconditions": {"resourceVersion": metadata["resourceVersion"]}});
+            self.server.send(&format!("{secrets}/{}", text(&metadata["name"])), Verb::Delete(options)).await.ok();
+        }
+        signed
+    }
+
+    async fn mark(&self, key: &Key, mut revision: Revision) -> Result<Done, Error> {
+        let patch = stored::header_patch(&revision, &signer(key)?)?;
+        let json = self.server.send(&stored::path(&revision), Verb::Patch(patch)).await?;
+        revision.resource_version = text(&serde_json::from_slice::<Shell>(&json)?.metadata["resourceVersion"]).into();
+        Ok(Done::Stored(revision))
+    }
+
+    async fn restore(&self, key: &Key, source: &SourceKey, revision: &Revision, version: u64) -> Result<Done, Error> {
+        let data = stored::open(&self.server, revision).await?;
+        if fingerprint(key, source, &data.digest()) != revision.header.fingerprint {
+            return Err(Error::Altered(revision.name.clone()));
+        }
+        let original = Original::read(&self.server, source).await?;
+        let Some(original) = original.filter(|it| it.resource_version().parse() == Ok(version)) else {
+            return Ok(Done::Overtaken);
+        };
+        if let Err(error) = restore::restore(&self.server, source, original, data, "").await? {
+            let SourceKey { namespace, id } = source;
+            warn!(
+                "{id} in namespace {namespace}: its next server-side apply may need --force-conflicts: {}",
+                without_values(&error)
+            );
+        }
+        Ok(Done::Restored)
+    }
+
+    async fn delete(&self, revision: &Revision) -> Result<(), Error> {
+        let options = json!({"preconditions": stored::preconditions(revision)});
+        match self.server.send(&stored::path(revision), Verb::Delete(options)).await {
+            Err(error) if !error.is_not_found() => Err(error.into()),
+            _ => Ok(()),
+        }
+    }
+}
+
+fn signer(key: &Key) -> Result<Signer, Error> {
+    Signer::new(key).ok_or(Error::NoKey)
+}
+
+fn failure(error: Error, job: &Job) -> Failure {
+    let (fault, message) = match error {
+        Error::Api(error) => {
+            let touches_data = matches!(job, Job::Key | Job::Source(..));
+            let message = if touches_data { without_values(&error) } else { error.to_string() };
+            // What is not found has been deleted by someone, so the engine's list is out of date.
+            (if error.is_not_found() { Fault::Conflict } else { Failure::from(error).fault }, message)
+        }
+        Error::Altered(_) => (Fault::Conflict, error.to_string()),
+        Error::Mutated | Error::BadKey(_) | Error::NoKey => (Fault::Forbidden, error.to_string()),
+    };
+    Failure { fault, message, current: None }
+}
+
+/// An admission webhook or a policy may quote the object that it refuses, so no message of the server's is passed on.
+fn without_values(error: &ApiError) -> String {
+    let ApiError::Status { code, message, .. } = error else { return error.to_string() };
+    let cause = match code {
+        403 if message.contains("exceeded quota") => "a ResourceQuota of the namespace is used up",
+        403 if message.contains("cannot") && message.contains("in API group") => {
+            "a right is missing, which the chart grants with reloader.history.enabled"
+        }
+        404 | 409 => "someone else has changed it",
+        413 => "it is too large",
+        422 if message.contains("Too long") => "it is too large",
+        400 | 403 | 422 => "the API server, or an admission policy, refused it",
+        _ => "the API server could not do it",
+    };
+    format!("{cause} (HTTP {code})")
+}

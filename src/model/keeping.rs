@@ -1,0 +1,118 @@
+//! What a source or its Namespace asks for: a history, and a rollback.
+
+use std::borrow::Cow;
+
+use super::annotation::{Annotation, AnnotationNames, Problem};
+
+/// The most versions that may be asked for.
+const MAX_VERSIONS: u8 = 10;
+/// The history that a rollback implies.
+const IMPLIED_VERSIONS: u8 = 3;
+
+/// One annotation, read.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+enum Choice<T> {
+    #[default]
+    Absent,
+    Off,
+    On(T),
+    Invalid,
+}
+
+impl<T> Choice<T> {
+    fn read(text: Option<&str>, value: impl FnOnce(&str) -> Option<T>) -> Self {
+        match text.map(|text| text.trim().to_ascii_lowercase()).as_deref() {
+            None => Self::Absent,
+            Some("off" | "false") => Self::Off,
+            Some(text) => value(text).map_or(Self::Invalid, Self::On),
+        }
+    }
+
+    fn or(self, inherited: Self) -> Self {
+        if matches!(self, Self::Absent) { inherited } else { self }
+    }
+}
+
+/// The two annotations of one object.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Wish {
+    versions: Choice<u8>,
+    rollback: Choice<()>,
+}
+
+/// What the controller does for a source.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Keeping {
+    Off,
+    /// An annotation is mistyped. That must not delete a history, so it stays as it is.
+    Unclear,
+    Versions(u8),
+    VersionsAndRollback(u8),
+}
+
+impl Wish {
+    pub fn read<'a>(
+        value_of: impl Fn(Annotation) -> Option<Cow<'a, str>>,
+        names: &AnnotationNames,
+        problems: &mut Vec<Problem>,
+    ) -> Self {
+        let versions = value_of(Annotation::History);
+        let rollback = value_of(Annotation::Rollback);
+        let count = |text: &str| text.parse().ok().filter(|count| (1..=MAX_VERSIONS).contains(count));
+        let wish = Self {
+            versions: Choice::read(versions.as_deref(), count),
+            rollback: Choice::read(rollback.as_deref(), |text| (text == "auto").then_some(())),
+        };
+        if let (Choice::Invalid, Some(text)) = (wish.versions, versions) {
+            let cause = format_args!("expected a number from 1 to {MAX_VERSIONS}, or off");
+            problems.push(names.problem(Annotation::History, &text, cause));
+        }
+        if let (Choice::Invalid, Some(text)) = (wish.rollback, rollback) {
+            problems.push(names.problem(Annotation::Rollback, &text, "expected auto or off; nothing is rolled back"));
+        }
+        wish
+    }
+
+    /// This wish, with the Namespace's where it says nothing. To turn the history off turns off both.
+    pub fn over(self, inherited: Self) -> Self {
+        if self.versions == Choice::Off {
+            return self;
+        }
+        Self { versions: self.versions.or(inherited.versions), rollback: self.rollback.or(inherited.rollback) }
+    }
+
+    pub fn keeping(self) -> Keeping {
+        match (self.versions, self.rollback) {
+            (Choice::On(count), Choice::On(())) => Keeping::VersionsAndRollback(count),
+            (Choice::Invalid, Choice::On(())) => Keeping::VersionsAndRollback(MAX_VERSIONS),
+            (_, Choice::On(())) => Keeping::VersionsAndRollback(IMPLIED_VERSIONS),
+            (Choice::On(count), _) => Keeping::Versions(count),
+            (Choice::Invalid, _) | (Choice::Absent, Choice::Invalid) => Keeping::Unclear,
+            (Choice::Absent | Choice::Off, _) => Keeping::Off,
+        }
+    }
+
+    /// What to tell its author if the controller keeps no history.
+    pub fn unheard(self, names: &AnnotationNames) -> Option<Problem> {
+        let annotation = match self.keeping() {
+            Keeping::Off | Keeping::Unclear => return None,
+            Keeping::Versions(_) => Annotation::History,
+            Keeping::VersionsAndRollback(_) => Annotation::Rollback,
+        };
+        let message = format!("{} does nothing: the controller runs without --enable-history", names.of(annotation));
+        Some(Problem { annotation, message })
+    }
+}
+
+impl Keeping {
+    pub fn versions(self) -> Option<u8> {
+        match self {
+            Self::Versions(count) | Self::VersionsAndRollback(count) => Some(count),
+            Self::Off | Self::Unclear => None,
+        }
+    }
+
+    pub fn rolls_back(self) -> bool {
+        matches!(self, Self::VersionsAndRollback(_))
+    }
+}

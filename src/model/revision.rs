@@ -1,0 +1,155 @@
+//! What is known of the stored versions of a source. Their data is never here.
+//!
+//! A [`Header`] is a stored format: add fields with a default, and rename or remove none.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::digest::{Digest, Key, Mac};
+use super::record::is_default;
+use super::source::{SourceId, SourceKey};
+use super::time::Time;
+
+/// The `type` of the Secrets that hold the versions. They are never sources.
+pub(crate) const REVISION_TYPE: &str = "reloader/revision";
+
+/// Stands for one source's data, and says nothing about it to anyone who lacks the key.
+pub(crate) fn fingerprint(key: &Key, source: &SourceKey, digest: &Digest) -> Mac {
+    key.seal(&format!("{}/{}", source.namespace, source.id), digest)
+}
+
+/// The signed part of a revision.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Header {
+    pub namespace: Arc<str>,
+    pub source: SourceId,
+    /// Tells a source that has opted out from one that has been made again.
+    pub source_uid: Arc<str>,
+    pub number: u64,
+    pub fingerprint: Mac,
+    /// When the source got this data.
+    pub at: Time,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub writer: Option<String>,
+    /// The first of the keys that were added, changed or removed.
+    #[serde(default)]
+    pub keys: Vec<String>,
+    /// How many more there were.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub more_keys: usize,
+    #[serde(default)]
+    pub merit: Merit,
+    /// The source's latest automatic rollbacks. Each revision hands them on, so that pruning forgets none.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub rollbacks: Vec<Rollback>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub gone_since: Option<Time>,
+}
+
+/// What is known for and against some data.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Merit {
+    /// It was there at the opt-in.
+    #[serde(skip_serializing_if = "is_default")]
+    pub initial: bool,
+    /// A workload has completed on it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub completed: bool,
+    /// The first workload that failed on it, as `Deployment web`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub failed: Option<String>,
+}
+
+impl Merit {
+    pub fn is_good(&self) -> bool {
+        (self.initial || self.completed) && self.failed.is_none()
+    }
+}
+
+/// The decision to take some data back. It is stored before the source is written.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Rollback {
+    pub fingerprint: Mac,
+    /// The number of the bad version.
+    pub from: u64,
+    /// The number of the good one.
+    pub to: u64,
+    /// The workload that crashed, as `Deployment web`.
+    pub victim: String,
+    pub at: Time,
+    /// The write is conditional on this version of the source, so it works once however often it is sent.
+    pub resource_version: u64,
+}
+
+/// A stored version whose signature has been checked.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Revision {
+    /// The name of its Secret.
+    pub name: String,
+    pub uid: String,
+    pub resource_version: String,
+    /// A hash of the list of keys that were `binaryData`.
+    pub binary_keys: Mac,
+    pub header: Header,
+}
+
+/// One source's revisions, oldest first.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Revisions(Vec<Revision>);
+
+impl Revisions {
+    pub fn iter(&self) -> impl DoubleEndedIterator<Item = &Revision> {
+        self.0.iter()
+    }
+
+    pub fn put(&mut self, revision: Revision) {
+        self.remove(&revision.name);
+        // Round a failover, two leaders may each have stored the same number.
+        let rank = |it: &Revision| (it.header.number, it.header.rollbacks.last().map(|rollback| rollback.at));
+        let at = self.0.partition_point(|other| rank(other) <= rank(&revision));
+        self.0.reserve_exact(1);
+        self.0.insert(at, revision);
+    }
+
+    pub fn remove(&mut self, name: &str) {
+        self.0.retain(|revision| revision.name != name);
+    }
+
+    pub fn newest(&self) -> Option<&Revision> {
+        self.0.last()
+    }
+
+    pub fn numbered(&self, number: u64) -> Option<&Revision> {
+        self.iter().rfind(|revision| revision.header.number == number)
+    }
+
+    /// The newest one with this data, which speaks for all that have it.
+    pub fn with_data(&self, fingerprint: Mac) -> Option<&Revision> {
+        self.iter().rfind(|revision| revision.header.fingerprint == fingerprint)
+    }
+
+    /// The good ones, newest first, and one for each data.
+    pub fn good(&self) -> impl Iterator<Item = &Revision> {
+        let speaks = |it: &Revision| self.with_data(it.header.fingerprint).is_some_and(|newest| newest.name == it.name);
+        self.iter().rev().filter(move |revision| revision.header.merit.is_good() && speaks(revision))
+    }
+
+    pub fn rollbacks(&self) -> &[Rollback] {
+        self.newest().map_or(&[], |newest| &newest.header.rollbacks)
+    }
+
+    pub fn rollback_of(&self, fingerprint: Mac) -> Option<&Rollback> {
+        self.rollbacks().iter().find(|rollback| rollback.fingerprint == fingerprint)
+    }
+
+    /// The oldest one past the last `count`, but for the last good one and one that has just been rolled back.
+    pub fn surplus(&self, count: u8) -> Option<&Revision> {
+        let last_good = self.good().next().map(|revision| &revision.name);
+        let before_newest = self.iter().rev().nth(1);
+        let just_undone = before_newest.filter(|it| self.rollback_of(it.header.fingerprint).is_some());
+        let is_kept = |it: &Revision| Some(&it.name) == last_good || just_undone.is_some_and(|bad| bad.name == it.name);
+        self.iter().take(self.0.len().saturating_sub(count.into())).find(|revision| !is_kept(revision))
+    }
+}
