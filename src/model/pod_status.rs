@@ -68,7 +68,7 @@ pub(crate) struct Crash {
     waiting: Option<&'static str>,
     /// The reason and the exit code of its last end.
     last_end: Option<(String, i64)>,
-    /// When that was, by the kubelet's clock.
+    /// When it was last down, by the kubelet's clock. The back-off after a crash is no time without one.
     pub at: Option<Time>,
 }
 
@@ -147,7 +147,7 @@ impl Crash {
             count,
             waiting,
             last_end: last["exitCode"].as_i64().map(|code| (word(&last["reason"]), code)),
-            at: Time::parse(text(&last["finishedAt"])).or_else(|| Time::parse(text(&state["running"]["startedAt"]))),
+            at: Time::parse(text(&last["finishedAt"])).max(Time::parse(text(&state["running"]["startedAt"]))),
         })
     }
 

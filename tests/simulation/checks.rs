@@ -177,7 +177,7 @@ impl World {
                 |at: &usize| pod.excused[*at] || app.announced_with.get(*at).is_none_or(|data| app.has(pod, *at, data));
             assert!(named.iter().all(has_data), "completed with a stale pod");
             assert!(pod.is_ready(), "completed with a pod that is not ready");
-            let is_calm = pod.crashed_at.is_none_or(|at| listing.at - at + SECOND >= self.settings.soak);
+            let is_calm = pod.crashes == 0 || listing.at - pod.starts_at + SECOND >= self.settings.soak;
             assert!(is_calm, "completed with a pod that has crashed within the soak");
         }
     }

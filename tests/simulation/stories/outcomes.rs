@@ -46,3 +46,18 @@ fn a_crash_while_no_controller_runs_is_not_taken_for_a_finished_soak() {
     world.wait(60);
     assert_eq!((world.told(key, Reason::Completed), world.told(key, Reason::RolloutFailed)), (0, 1));
 }
+
+#[test]
+fn the_back_off_after_a_crash_does_not_count_towards_the_soak() {
+    for downtime in [45, 110, 165] {
+        let (mut world, source) = world(|_| {});
+        let key = &world.fleet(&source, 1, |_| {})[0];
+        world.spoil(&source, 2, LATE_CRASH);
+        world.wait(170);
+        world.crash();
+        world.wait(downtime);
+        world.elect();
+        world.wait(600);
+        assert_eq!(world.told(key, Reason::Recovered), 0, "{downtime}");
+    }
+}
