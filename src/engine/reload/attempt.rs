@@ -74,6 +74,13 @@ impl Attempt {
         self.exposure = Exposure::None;
     }
 
+    /// One call of several was answered. Only an earlier one that was not may still have done something.
+    pub fn advanced(&mut self, now: Time) {
+        if self.doubt_ends_at().is_none_or(|at| at <= now) {
+            self.exposure = Exposure::None;
+        }
+    }
+
     /// The call was answered, and has to be made again later.
     pub fn postpone(&mut self, blocked_by: Option<String>, now: Time) {
         self.exposure = Exposure::None;

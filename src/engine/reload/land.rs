@@ -67,7 +67,7 @@ pub(crate) fn workload(cx: &Context, ns: &mut Namespace, shared: &mut Shared, pl
             }
         }
         (Landed::Later(blocked_by), _) => reload.attempt.postpone(blocked_by, cx.now),
-        (Landed::Partly, _) => {}
+        (Landed::Partly, _) => reload.attempt.advanced(cx.now),
         _ => reload.attempt.succeeded(),
     }
 

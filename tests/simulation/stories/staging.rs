@@ -96,3 +96,18 @@ fn an_earlier_wave_that_is_held_keeps_a_later_one_waiting() {
     world.wait(50);
     assert!(world.runs(&fleet[1], 2));
 }
+
+#[test]
+fn a_restart_that_is_interrupted_between_its_list_and_its_eviction_gives_up_its_slot() {
+    let (mut world, source) = world(super::budget(1));
+    let other = world.add_source("b", SourceKind::Secret, "own");
+    let key = &world.fleet(&source, 1, with(Annotation::Strategy, "restart"))[0];
+    let waiting = &world.fleet(&other, 1, |_| {})[0];
+    world.mishaps = Box::new(|call| matches!(call, Call::ListPods(..)).then_some(Mishap::AnswerIsLate));
+    world.set(&source, 2);
+    assert!(world.run_until(10, |world| world.cluster.apps[key].listed_at.len() == 2));
+    world.annotate(key, Annotation::Hold, Some("true"));
+    world.set(&other, 2);
+    world.wait(10);
+    assert!(world.runs(key, 1) && world.runs(waiting, 2));
+}
