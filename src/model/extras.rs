@@ -72,6 +72,9 @@ pub(crate) struct SavedTrial {
     pub data: Vec<Data>,
     pub marker: Marker,
     pub verdict: Verdict,
+    /// Whether the reload before it had not completed.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub took_over: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub soak_since: Option<Time>,
     #[serde(default, skip_serializing_if = "Option::is_none")]

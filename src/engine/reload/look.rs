@@ -70,7 +70,7 @@ pub(super) fn landed(view: View, reload: &mut Reload, list: &PodList, out: &mut 
     let keeps_looking = is_rolling || (is_soaking && (is_unsettled || view.workload.rollout.unjudged));
     if let Some(trial) = reload.phase.trial_mut() {
         trial.looks.next_at = keeps_looking.then(|| view.now + BETWEEN_LOOKS);
-        if is_rolling && was_broken && !matches!(trial.stuck, Stuck::Forbidden) {
+        if is_rolling && (was_broken || trial.took_over) && !matches!(trial.stuck, Stuck::Forbidden) {
             trial.stuck = stuck_pod(view, list, &findings);
         }
     }

@@ -114,6 +114,7 @@ fn trial(phase: &Phase) -> Option<SavedTrial> {
         data: trial.data.clone(),
         marker: trial.marker,
         verdict: trial.verdict,
+        took_over: trial.took_over,
         soak_since: soak.map(|soak| soak.since),
         soak_until: soak.map(|soak| soak.until),
         unannounced: matches!(phase, Phase::Evicting(_, eviction) if eviction.announced != Announced::Yes),
@@ -159,6 +160,7 @@ fn phase(view: View, record: &Record, saved: Option<SavedTrial>) -> Phase {
     let health = if saved.healthy { Health::Healthy } else { Health::Broken };
     let mut trial = Box::new(Trial::new(health, saved.generation, saved.data, saved.marker));
     trial.verdict = saved.verdict;
+    trial.took_over = saved.took_over;
     // Its pods may have crashed while nobody looked.
     trial.looks.next_at = matches!(saved.stage, Stage::Rolling | Stage::Soaking).then_some(view.now);
 
@@ -197,6 +199,7 @@ fn trial_of_record(view: View, record: &Record) -> Option<SavedTrial> {
         data,
         marker,
         verdict,
+        took_over: false,
         soak_since: None,
         soak_until: None,
         unannounced,

@@ -28,6 +28,8 @@ pub(crate) struct Trial {
     /// When the workload's controller was first seen to have given up.
     pub gave_up_at: Option<Time>,
     pub stuck: Stuck,
+    /// Whether the reload before it had not completed, and so may have left a broken pod.
+    pub took_over: bool,
 }
 
 /// How the workload was before the reload.
@@ -97,6 +99,7 @@ impl Trial {
             looks: Looks::default(),
             gave_up_at: None,
             stuck: Stuck::None,
+            took_over: false,
         }
     }
 
@@ -108,6 +111,7 @@ impl Trial {
     pub fn after(mut self, earlier: &Self) -> Self {
         let is_replaced = |old: &&Data| self.data.iter().any(|new| new.source == old.source);
         let kept: Vec<Data> = earlier.data.iter().filter(|old| !is_replaced(old)).cloned().collect();
+        self.took_over = earlier.took_over || !self.data.is_empty();
         self.data.splice(..0, kept);
         // Halfway through the earlier rollout, the status said nothing about its health.
         if !earlier.has_failed() && self.health != Health::Healthy {

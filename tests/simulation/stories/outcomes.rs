@@ -35,6 +35,20 @@ fn a_statefulset_that_is_stuck_on_a_broken_pod_recovers() {
 }
 
 #[test]
+fn a_statefulset_whose_data_is_fixed_before_it_has_failed_recovers_too() {
+    let (mut world, source) = world(|_| {});
+    let key = world.add_app(STATEFULSET, "db", std::slice::from_ref(&source), |app| app.pace = Pace::InOrder);
+    world.wait(10);
+    world.set(&source, BAD);
+    world.wait(60);
+    world.set(&source, 2);
+    world.wait(5);
+    world.restart_controller();
+    world.wait(30);
+    assert!(world.runs(&key, 2));
+}
+
+#[test]
 fn a_crash_while_no_controller_runs_is_not_taken_for_a_finished_soak() {
     let (mut world, source) = world(|_| {});
     let key = &world.fleet(&source, 1, |_| {})[0];
