@@ -65,7 +65,7 @@ pub(super) fn is_carried_by_rollout(view: View, source: &SourceId) -> bool {
 }
 
 /// A hash of the keys that count, or 0 for all of them.
-fn keys_hash(view: View, source: &SourceId) -> u32 {
+pub(crate) fn keys_hash(view: View, source: &SourceId) -> u32 {
     hash_of(view.policy.counted_keys(view.workload, source))
 }
 

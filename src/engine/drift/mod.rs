@@ -10,5 +10,5 @@ mod state;
 pub(crate) use debounce::Burst;
 pub(crate) use edges::{Editor, MAX_EDGES};
 pub(crate) use index::Drifts;
-pub(crate) use judge::{state_of, version_of};
+pub(crate) use judge::{keys_hash, state_of, version_of};
 pub(crate) use state::{Coverage, Drift, SeenChange};

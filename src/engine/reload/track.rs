@@ -9,7 +9,7 @@ use super::reconcile::{forget, forget_dormant, needs_tracking};
 use super::state::Proof;
 use super::store::{Namespace, Shared};
 use super::stored::{self, Stored};
-use crate::engine::drift::{Drift, SeenChange};
+use crate::engine::drift::{Drift, SeenChange, keys_hash};
 use crate::engine::message::{Refusal, Request};
 use crate::engine::notice::Reason;
 use crate::engine::scheduler::Target;
@@ -129,11 +129,17 @@ fn missed_by(view: View, earlier: &Stored) -> Vec<SeenChange> {
         let entry = view.ns.sources.get(&edge.source)?;
         let keys = view.policy.counted_keys(view.workload, &edge.source);
         let today = State::Data(view.key().seal(&earlier.record.uid, &entry.content.digest(keys)));
-        if edge.started == today || !matches!(edge.started, State::Data(_) | State::Stale) {
+        let written = entry.written.at().filter(|at| at.seconds() >= earlier.written_at.seconds());
+        let has_changed = match edge.started {
+            State::Data(_) if edge.keys == keys_hash(view, &edge.source) => edge.started != today,
+            // A digest of other keys cannot be compared.
+            State::Data(_) => edge.due.is_some() || written.is_some(),
+            started => started == State::Stale,
+        };
+        if !has_changed {
             return None;
         }
         let stored = earlier.extra.seen.iter().find(|seen| seen.source == edge.source && edge.due == Some(today));
-        let written = entry.written.at().filter(|at| at.seconds() >= earlier.written_at.seconds());
         let seen = stored.cloned().unwrap_or(Seen { source: edge.source.clone(), at: view.now, written });
         Some(SeenChange { seen, keys: None })
     };

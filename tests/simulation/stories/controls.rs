@@ -4,7 +4,7 @@ use reloader::engine::Reason;
 use reloader::model::Annotation;
 
 use super::{with, world};
-use crate::cluster::DEPLOYMENT;
+use crate::cluster::{DEPLOYMENT, Usage};
 
 #[test]
 fn a_workload_is_spared_only_if_every_pod_is_from_after_the_change() {
@@ -42,4 +42,17 @@ fn a_workload_that_is_made_again_round_its_pods_keeps_the_reload_that_was_held()
         world.wait(30);
         assert!(world.runs(key, 2), "in downtime: {in_downtime}");
     }
+}
+
+#[test]
+fn a_workload_that_is_made_again_with_other_keys_in_downtime_needs_no_reload() {
+    let (mut world, source) = world(|_| {});
+    world.fleet(&source, 1, |app| app.usage = Usage::Keys(&["k"]));
+    world.set_other(&source);
+    world.cluster.is_traceless = true;
+    world.crash();
+    world.fleet(&source, 1, |_| {});
+    world.elect();
+    world.wait(30);
+    assert!(world.writes.is_empty());
 }
