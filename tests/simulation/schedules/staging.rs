@@ -168,6 +168,9 @@ impl Fleet {
         let victim = self.only_victim(&bad);
         assert!(self.world.told_at(&victim, Reason::RolloutFailed).last() > Some(&began), "the failure is not told");
 
+        // A documented limit: new data that reaches another namespace first gets a canary of its own there.
+        self.shared.sort_by_key(|source| source.namespace != victim.namespace);
+
         // None of the reflexes of someone on call says anything about the data.
         let replicas = self.world.cluster.apps[&victim].replicas;
         for _ in 0..self.rng.usize(..3) {

@@ -13,6 +13,8 @@ use crate::cluster::{Data, MISSING};
 #[derive(Clone, Debug)]
 pub enum Sight {
     Source(SourceKey, Data),
+    /// The sources that a list lacked.
+    Missing(Vec<(SourceKey, Data)>),
     Workload(WorkloadKey, u64),
     Namespace(Arc<str>, u64),
 }
@@ -48,7 +50,10 @@ impl World {
         for (object, sight) in self.list(feed) {
             self.send(id, feed, FeedEvent::Listed(object), sight);
         }
-        self.send(id, feed, FeedEvent::ListEnded, None);
+        let mut missing: Vec<_> = self.cluster.sources.clone().into_iter().collect();
+        missing
+            .retain(|(key, data)| data.value == MISSING && covers(feed, Resource::Source(key.id.kind), &key.namespace));
+        self.send(id, feed, FeedEvent::ListEnded, Some(Sight::Missing(missing)));
     }
 
     /// Has a feed fail, and deliver nothing until it lists again.

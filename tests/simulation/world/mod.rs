@@ -217,8 +217,10 @@ impl World {
             Happening::Poll(id) => self.poll(id),
             Happening::Execute(id, ticket, call, seen) => {
                 let (outcome, delay) = self.execute(&call, &seen);
-                let sight = match &outcome {
-                    Outcome::Source(it) => Some(Sight::Source(it.key.clone(), self.cluster.sources[&it.key])),
+                let sight = match (&call, &outcome) {
+                    (Call::ReadSource(key), Outcome::Source(_) | Outcome::Gone) => {
+                        self.cluster.sources.get(key).map(|data| Sight::Source(key.clone(), *data))
+                    }
                     _ => None,
                 };
                 let at = self.soon() + delay;

@@ -37,6 +37,7 @@ impl Process {
                 let seen = self.sources.entry(key).or_insert(data);
                 *seen = if data.version > seen.version { data } else { *seen };
             }
+            Sight::Missing(sources) => sources.into_iter().for_each(|(key, data)| self.see(Sight::Source(key, data))),
             Sight::Workload(key, version) => _ = self.workloads.insert(key, version),
             Sight::Namespace(name, version) => _ = self.namespaces.insert(name, version),
         }
