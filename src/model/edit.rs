@@ -49,7 +49,7 @@ pub struct Edit {
     template: Option<Arc<Template>>,
     has_annotations: bool,
     has_pause_mark: bool,
-    refuses_variables: bool,
+    required_form: Option<StampForm>,
     /// The variables to remove, as the index of the container and the index in its `env`, sorted.
     leftovers: Vec<(usize, usize)>,
 }
@@ -65,12 +65,17 @@ pub struct Patch {
 
 /// The form of the stamp that a workload gets.
 pub(crate) fn stamp_form(workload: &Workload, settings: &Settings) -> StampForm {
+    required_form(workload).unwrap_or(settings.stamp_form)
+}
+
+/// The only form that works for a workload, if there is just one.
+fn required_form(workload: &Workload) -> Option<StampForm> {
     if refuses_variables(workload) {
-        StampForm::Annotations
+        Some(StampForm::Annotations)
     } else if workload.in_place == InPlace::IfPossible {
-        StampForm::EnvVars
+        Some(StampForm::EnvVars)
     } else {
-        settings.stamp_form
+        None
     }
 }
 
@@ -106,7 +111,7 @@ impl Edit {
             template: workload.template.clone(),
             has_annotations: workload.has_annotations,
             has_pause_mark: workload.has_pause_mark(),
-            refuses_variables: refuses_variables(workload),
+            required_form: required_form(workload),
             leftovers: Vec::new(),
         }
     }
@@ -128,7 +133,7 @@ impl Edit {
 
     /// Writes it as a strategic merge patch, or as a JSON patch where that is refused or would do harm.
     pub fn render(&self, kind: &Kind, settings: &Settings) -> Patch {
-        let form = if self.refuses_variables { StampForm::Annotations } else { settings.stamp_form };
+        let form = self.required_form.unwrap_or(settings.stamp_form);
         let would_regroup =
             form == StampForm::EnvVars && self.stamping().is_some_and(|it| it.template.has_env(Env::Repeats));
         if kind.family.is_built_in() && !would_regroup && self.leftovers.is_empty() {
