@@ -176,8 +176,16 @@ pub(crate) fn announcement(
     outcome: &Outcome,
 ) {
     let subject = Subject::Source(ns.view.source_key(source), None);
+    let queued = ns.source_tasks.len();
     let Some(task) = ns.source_tasks.get_mut(source) else { return };
     if let Outcome::Failed(failure) = outcome {
+        // Sources that come and go would otherwise fill the queue for as long as the webhook is down.
+        let concerns_no_one = ns.view.sources.content(source).is_none() && ns.drifts.watchers_of(source).is_empty();
+        if concerns_no_one && task.has_had_its_chance(queued) {
+            task.announcement = Announcement::None;
+            let message = format!("The webhook failed, and is not told of this deleted source: {}", failure.message);
+            return out.notify(subject, Reason::ReloadFail, message, Vec::new());
+        }
         task.announce(cx);
         let retry = task.retry.get_or_insert_default();
         retry.back_off(cx.now);

@@ -8,6 +8,11 @@ use crate::engine::view::{Context, View};
 use crate::model::digest::Content;
 use crate::model::{SourceId, Time};
 
+/// The most tries for a source that is gone. They take about 50 minutes.
+const MAX_TRIES: u32 = 100;
+/// With more tasks than this in its namespace, a source that is gone gets one try.
+const MAX_QUEUED: usize = 1_000;
+
 /// What a source's call in flight was made for.
 #[derive(Debug)]
 pub(crate) enum Work {
@@ -40,6 +45,11 @@ impl Task {
             Announcement::None | Announcement::InFlight => return None,
         };
         Some(self.retry.as_ref().map_or(at, |retry| retry.at.max(at)))
+    }
+
+    /// Whether to give it up if its source is gone, when its namespace has `queued` tasks.
+    pub fn has_had_its_chance(&self, queued: usize) -> bool {
+        queued > MAX_QUEUED || self.retry.as_ref().is_some_and(|retry| retry.tries >= MAX_TRIES)
     }
 
     /// Has a change announced, together with any that follow closely.

@@ -1,0 +1,73 @@
+//! The queue of `--webhook-url`, while the webhook is down.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use reloader::engine::{
+    self, Call, Command, Engine, Failure, Fault, Feed, FeedEvent, Input, Loaded, Object, Outcome, Resource,
+};
+use reloader::model::digest::Key;
+use reloader::model::record::SHARDS;
+use reloader::model::{Settings, Source, SourceKind, Time};
+use serde_json::json;
+
+const START: Time = Time(1_000_000);
+
+fn started(settings: &Arc<Settings>) -> Engine {
+    let mut engine = Engine::new(settings.clone());
+    engine.handle(Input::Lead { fence: None }, START);
+    for shard in 0..SHARDS {
+        let loaded = Loaded { key: Key([1; 32]), records: Vec::new(), written_at: None, refused: false };
+        engine.handle(Input::Loaded(shard, loaded), START);
+    }
+    for feed in engine::feeds(settings) {
+        engine.handle(Input::Feed(feed.clone(), FeedEvent::ListStarted { at: START, blind_since: START }), START);
+        engine.handle(Input::Feed(feed, FeedEvent::ListEnded), START);
+    }
+    engine
+}
+
+/// Fails every call for some minutes, and returns the sources that were tried in the last one.
+fn tried_after(engine: &mut Engine, minutes: u64) -> Vec<String> {
+    let mut tried = Vec::new();
+    for second in 0..minutes * 60 {
+        if second % 60 == 0 {
+            tried.clear();
+        }
+        let now = START + Duration::from_secs(second);
+        for command in engine.poll(now) {
+            let Command::Call(ticket, Call::Announce(source, _)) = command else { continue };
+            tried.push(source.id.name.to_string());
+            let failure = Failure { fault: Fault::Unknown, message: "no answer".into(), current: None };
+            engine.handle(Input::Done(ticket, Outcome::Failed(failure)), now);
+        }
+    }
+    tried.sort();
+    tried.dedup();
+    tried
+}
+
+#[test]
+fn a_deleted_source_is_given_up_in_the_end_and_one_that_exists_never_is() {
+    for (minutes, expected) in [(10, &["gone", "kept"][..]), (70, &["kept"])] {
+        let settings = Arc::new(Settings { webhook: true, ..Settings::default() });
+        let mut engine = started(&settings);
+        let source = |name: &str, version: u32| {
+            let metadata = json!({"namespace": "shop", "name": name, "resourceVersion": version.to_string()});
+            let json = json!({"metadata": metadata, "data": {"key": version.to_string()}}).to_string();
+            Object::Source(Source::read(SourceKind::ConfigMap, json.as_bytes(), &settings).unwrap())
+        };
+        let feed = Feed { resource: Resource::Source(SourceKind::ConfigMap), namespace: None };
+        let events = [
+            FeedEvent::Applied(source("kept", 1)),
+            FeedEvent::Applied(source("kept", 2)),
+            FeedEvent::Applied(source("gone", 3)),
+            FeedEvent::Applied(source("gone", 4)),
+            FeedEvent::Deleted(source("gone", 5)),
+        ];
+        for event in events {
+            engine.handle(Input::Feed(feed.clone(), event), START);
+        }
+        assert_eq!(tried_after(&mut engine, minutes), expected, "after {minutes} minutes");
+    }
+}
