@@ -9,7 +9,7 @@ use tokio::sync::{mpsc, watch};
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
-use tracing::info;
+use tracing::{info, warn};
 
 use super::calls::Caller;
 use super::history::Archivist;
@@ -22,6 +22,7 @@ use crate::engine::{self, Command, Engine, Feed, Input};
 use crate::host::Message;
 use crate::ledger::{Ledger, format};
 use crate::model::Settings;
+use crate::model::record::SHARDS;
 use crate::observe::{Metrics, Probe, Question};
 
 /// Timers run on the wall clock, which can be stepped, so no sleep is long.
@@ -46,6 +47,8 @@ pub(super) struct EventLoop {
     pub waiters: Waiters,
     pub reporter: Reporter,
     pub ledger: Arc<Ledger>,
+    /// The namespaces that were left out of each shard's last write.
+    pub unstored: [Vec<Arc<str>>; SHARDS],
     pub inputs: mpsc::Sender<Input>,
     pub watches: BTreeMap<Feed, JoinHandle<Infallible>>,
 }
@@ -141,9 +144,19 @@ impl EventLoop {
         }
     }
 
-    fn store(&self, shard: usize) {
+    fn store(&mut self, shard: usize) {
         let (key, records) = self.engine.records(shard);
-        let packed = format::encode_with(&key, clock::now(), records.iter().collect(), &self.engine.extras(shard));
+        let packed = format::encode_fitting(&key, clock::now(), records, self.engine.extras(shard));
+        let packed = packed.map(|(packed, left_out)| {
+            for namespace in left_out.iter().filter(|name| !self.unstored[shard].contains(name)) {
+                warn!(
+                    namespace = &**namespace,
+                    "Namespace {namespace} is too large for the ledger, so changes made there while no controller runs are not caught up"
+                );
+            }
+            self.unstored[shard] = left_out;
+            packed
+        });
         let ledger = self.ledger.clone();
         let inputs = self.inputs.clone();
         tokio::spawn(async move {

@@ -101,6 +101,7 @@ pub async fn run(mut config: Config, module: Option<Module>, shutdown: Cancellat
         waiters: Waiters::new(settings.clone()),
         reporter,
         ledger: ledger.clone(),
+        unstored: Default::default(),
         inputs: input.clone(),
         watches: Default::default(),
         settings: settings.clone(),

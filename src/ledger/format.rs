@@ -1,6 +1,8 @@
 //! One shard as bytes: gzip of JSON. Every later release must go on reading each format that has been written.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, BufReader, BufWriter, Read};
+use std::sync::Arc;
 use std::time::Duration;
 
 use base64::Engine as _;
@@ -63,11 +65,46 @@ pub fn encode<'a>(key: &Key, written_at: Time, records: impl Iterator<Item = &'a
     encode_with(key, written_at, records.collect(), &Extras::default())
 }
 
-pub(crate) fn encode_with(key: &Key, written_at: Time, records: Vec<&Record>, extras: &Extras) -> io::Result<Vec<u8>> {
+fn encode_with(key: &Key, written_at: Time, records: Vec<&Record>, extras: &Extras) -> io::Result<Vec<u8>> {
     let stored = Stored { format: FORMAT, key: STANDARD.encode(key.0), written_at, records, extras };
     let mut writer = BufWriter::new(GzEncoder::new(Vec::new(), Compression::new(3)));
     serde_json::to_writer(&mut writer, &stored)?;
     writer.into_inner()?.finish()
+}
+
+/// Packs a shard so that it fits, by leaving out its largest namespaces. Returns those too.
+pub(crate) fn encode_fitting(
+    key: &Key,
+    written_at: Time,
+    mut records: Vec<Record>,
+    mut extras: Extras,
+) -> io::Result<(Vec<u8>, Vec<Arc<str>>)> {
+    let mut left_out = Vec::new();
+    loop {
+        let packed = encode_with(key, written_at, records.iter().collect(), &extras)?;
+        if packed.len() <= MAX_BYTES {
+            return Ok((packed, left_out));
+        }
+        let Some(largest) = largest_namespace(&records, &extras) else { return Ok((packed, left_out)) };
+        let gone: BTreeSet<Arc<str>> = records.extract_if(.., |it| it.namespace == largest).map(|it| it.uid).collect();
+        extras.workloads.retain(|extra| !gone.contains(&extra.uid));
+        extras.jobs.retain(|job| job.namespace != largest);
+        left_out.push(largest);
+    }
+}
+
+/// Goes by a rough count of bytes.
+fn largest_namespace(records: &[Record], extras: &Extras) -> Option<Arc<str>> {
+    const ENTRY_BYTES: usize = 40;
+    let mut sizes: BTreeMap<&Arc<str>, usize> = BTreeMap::new();
+    for record in records {
+        let edges: usize = record.edges.iter().map(|edge| ENTRY_BYTES + edge.source.name.len()).sum();
+        *sizes.entry(&record.namespace).or_default() += ENTRY_BYTES + record.name.len() + edges;
+    }
+    for job in &extras.jobs {
+        *sizes.entry(&job.namespace).or_default() += job.manifest.to_string().len();
+    }
+    sizes.into_iter().max_by_key(|(_, size)| *size).map(|(name, _)| name.clone())
 }
 
 /// Unpacks a shard, whatever its age.
