@@ -133,7 +133,10 @@ impl fmt::Display for KeyDiff {
             1 => parts.push("1 key removed".into()),
             count => parts.push(format!("{count} keys removed")),
         }
-        parts.extend(self.writer.as_ref().map(|writer| format!("written by {writer:?}")));
+        // The API server writes `unknown` for a client that names no manager.
+        parts.extend(
+            self.writer.as_deref().filter(|writer| *writer != "unknown").map(|writer| format!("written by {writer:?}")),
+        );
         f.write_str(&parts.join("; "))
     }
 }

@@ -154,18 +154,25 @@ fn begun(view: View, reload: &mut Reload, intent: &Intent, list: &PodList, out: 
         }
         _ => {
             let clock = Clock::Running(reload.phase.moving_since().unwrap_or(view.now));
-            start(view, reload, intent, list, list.at.next_second(), (clock, Announced::No));
+            start(view, reload, intent, list, list.at.next_second(), clock, Announced::No);
         }
     }
 }
 
 /// Starts a restart, or moves the cutoff of the one under way.
-fn start(view: View, reload: &mut Reload, intent: &Intent, list: &PodList, cutoff: Time, state: (Clock, Announced)) {
+fn start(
+    view: View,
+    reload: &mut Reload,
+    intent: &Intent,
+    list: &PodList,
+    cutoff: Time,
+    clock: Clock,
+    announced: Announced,
+) {
     let restart = match &reload.phase {
         Phase::Evicting(_, earlier) => Restart { cutoff: cutoff.max(earlier.restart.cutoff), ..earlier.restart },
         _ => Restart { cutoff, pods: list.staying().count().try_into().unwrap_or(u32::MAX) },
     };
-    let (clock, announced) = state;
     let trial = reload.phase.joined(intent.trial(view.workload, Marker::of_cutoff(restart.cutoff)));
     reload.phase = Phase::Evicting(trial, Eviction::new(restart, clock, announced, view.now));
     // Without the cutoff in the ledger, a crash would replace fresh pods again, or miss a change back to the old data.
@@ -295,7 +302,7 @@ fn reverted(view: View, reload: &mut Reload, intent: &Intent, list: &PodList, ou
     // The old pods of a workload that has failed are all that keeps it up.
     let next = if view.settings.on_revert == OnRevert::Restart && reload.breakage.is_none() {
         let clock = reload.phase.moving_since().map_or(Clock::Stopped, Clock::Running);
-        start(view, reload, intent, list, stamped.cutoff, (clock, Announced::Yes));
+        start(view, reload, intent, list, stamped.cutoff, clock, Announced::Yes);
         "they are now evicted one at a time"
     } else {
         reload.stop_following();

@@ -151,7 +151,7 @@ fn advance(
             if let (Some(time), true) = (forced_by, step.is_part_of_reload()) {
                 controls::report_forced(view, reload, time, &mut shared.out);
             }
-            launch(view, drift, reload, shared, step, (lane, is_first));
+            launch(view, drift, reload, shared, step, lane, is_first);
         }
         (None, _) => shared.calls.enqueue(Target::Workload(view.workload.key.clone()), lane, view.now),
     }
@@ -164,9 +164,9 @@ fn launch(
     reload: &mut Reload,
     shared: &mut Shared,
     step: Step<Work>,
-    how: (Lane, bool),
+    lane: Lane,
+    is_first: bool,
 ) {
-    let (lane, is_first) = how;
     let target = Target::Workload(view.workload.key.clone());
     let moves_pods = step.is_behind(Wait::Budget);
     let plan = method::Plan::new(view, drift, reload, step, is_first);

@@ -171,9 +171,6 @@ impl Step<'_> {
         let Target { namespace, name, .. } = &*self.target;
         match self.dispatcher.context().host.gate.rollout(namespace, name, generation).await {
             // A Deployment's own status has only this one way to fail.
-            Progress::Failed(how) if how == "failed" => {
-                Err(WaitError::Rollout("failed with ProgressDeadlineExceeded".into()))
-            }
             Progress::Failed(how) => Err(WaitError::Rollout(how)),
             Progress::Running | Progress::Completed | Progress::Gone => Ok(()),
         }
