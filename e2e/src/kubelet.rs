@@ -12,8 +12,12 @@ use crate::http::Request;
 use crate::objects::{CONFIGMAP, Object, SECRET, START_SECONDS, items, named};
 use crate::{Api, ApiError, History};
 
-/// A pod that reads this value, from any key of any source, never becomes ready.
+/// A pod that reads this value, from any key of any source, is in CrashLoopBackOff at once.
 pub const CRASH: &str = "crash";
+/// A pod that reads this value runs, and is not ready until [`Kubelet::set_ready`].
+pub const UNREADY: &str = "unready";
+/// What a crashed container leaves as its termination message, which must get no further.
+pub const LAST_WORDS: &str = "cannot log in with hunter2";
 
 const NODES: [&str; 2] = ["node-a", "node-b"];
 
@@ -22,12 +26,24 @@ type Config = BTreeMap<String, String>;
 
 /// Starts and stops pods on two nodes. Like a real process, a pod reads its ConfigMaps and Secrets once, as it starts.
 ///
-/// A pod is ready at once, unless it is [slow](Object::slow) or reads [`CRASH`]. A missing source does not stop it.
+/// A pod is ready at once, unless it is [slow](Object::slow) or reads [`CRASH`] or [`UNREADY`]. A missing source does not stop it.
 /// A Job's pod runs until [`Kubelet::finish`].
 #[derive(Clone)]
 pub struct Kubelet {
     api: Api,
     read_at_start: Arc<Mutex<HashMap<String, Config>>>,
+}
+
+/// How a pod's containers are doing.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum State {
+    Ready,
+    Unready,
+    /// Ready again, after this many crashes.
+    Restarted(u32),
+    CrashLoop,
+    Succeeded,
+    Killed,
 }
 
 /// Whether a pod is ready and not being deleted.
@@ -71,13 +87,25 @@ impl Kubelet {
     /// Lets a pod exit with success, as a Job's does.
     #[track_caller]
     pub fn finish(&self, pod: &Value) {
-        self.report(pod, "Succeeded", false).unwrap_or_else(|error| panic!("{error}"));
+        self.report(pod, State::Succeeded).unwrap_or_else(|error| panic!("{error}"));
     }
 
     /// Makes a running pod pass or fail its readiness probe from now on.
     #[track_caller]
     pub fn set_ready(&self, pod: &Value, ready: bool) {
-        self.report(pod, "Running", ready).unwrap_or_else(|error| panic!("{error}"));
+        self.report(pod, if ready { State::Ready } else { State::Unready }).unwrap_or_else(|error| panic!("{error}"));
+    }
+
+    /// Lets a running pod crash and start again at once, so that its workload's status shows nothing.
+    #[track_caller]
+    pub fn crash_once(&self, pod: &Value) {
+        self.report(pod, State::Restarted(1)).unwrap_or_else(|error| panic!("{error}"));
+    }
+
+    /// Puts a running pod in CrashLoopBackOff.
+    #[track_caller]
+    pub fn crash_for_good(&self, pod: &Value) {
+        self.report(pod, State::CrashLoop).unwrap_or_else(|error| panic!("{error}"));
     }
 
     fn handle(&self, pod: &Value, stopping: bool) {
@@ -101,16 +129,21 @@ impl Kubelet {
             Err(error) => return Err(error),
         }
         let config = self.read(pod)?;
-        let healthy = config.values().all(|value| value != CRASH);
+        let reads = |word: &str| config.values().any(|value| value == word);
+        let state = match (reads(CRASH), reads(UNREADY)) {
+            (true, _) => State::CrashLoop,
+            (_, true) => State::Unready,
+            _ => State::Ready,
+        };
         self.read_at_start.lock().unwrap().insert(pod.uid().into(), config);
         let delay = pod.annotation(START_SECONDS).and_then(|text| text.parse().ok()).unwrap_or(0.0);
         thread::sleep(Duration::from_secs_f64(delay));
-        self.report(pod, "Running", healthy)
+        self.report(pod, state)
     }
 
     fn stop(&self, pod: &Value) -> Result<(), ApiError> {
         if pod["status"]["phase"] != "Succeeded" {
-            self.report(pod, "Failed", false)?;
+            self.report(pod, State::Killed)?;
         }
         let options = json!({"gracePeriodSeconds": 0, "preconditions": {"uid": pod.uid()}});
         self.api
@@ -118,15 +151,24 @@ impl Kubelet {
         Ok(())
     }
 
-    fn report(&self, pod: &Value, phase: &str, ready: bool) -> Result<(), ApiError> {
+    fn report(&self, pod: &Value, state: State) -> Result<(), ApiError> {
         let now = jiff::Timestamp::now().strftime("%Y-%m-%dT%H:%M:%SZ").to_string();
-        let state = match (phase, ready) {
-            ("Running", true) => json!({"running": {"startedAt": now}}),
-            ("Running", false) => json!({"waiting": {"reason": "CrashLoopBackOff"}}),
-            _ => json!({"terminated": {"exitCode": i32::from(phase == "Failed"), "finishedAt": now}}),
+        let ready = matches!(state, State::Ready | State::Restarted(_));
+        let running = json!({"running": {"startedAt": now}});
+        let (phase, restarts, state) = match state {
+            State::Ready | State::Unready => ("Running", 0, running),
+            State::Restarted(count) => ("Running", count, running),
+            State::CrashLoop => ("Running", 2, json!({"waiting": {"reason": "CrashLoopBackOff"}})),
+            State::Succeeded => ("Succeeded", 0, json!({"terminated": {"exitCode": 0, "finishedAt": now}})),
+            State::Killed => ("Failed", 0, json!({"terminated": {"exitCode": 1, "finishedAt": now}})),
         };
+        let crash = json!({"exitCode": 3, "reason": "Error", "message": LAST_WORDS, "finishedAt": now});
+        let last = if restarts > 0 { json!({"terminated": crash}) } else { json!({}) };
         let containers = items(&pod["spec"]["containers"]).iter().map(|it| {
-            json!({"name": it["name"], "image": it["image"], "imageID": "", "ready": ready, "restartCount": 0, "state": state})
+            json!({
+                "name": it["name"], "image": it["image"], "imageID": "",
+                "ready": ready, "restartCount": restarts, "state": state, "lastState": last,
+            })
         });
         let condition =
             json!({"type": "Ready", "status": if ready { "True" } else { "False" }, "lastTransitionTime": now});

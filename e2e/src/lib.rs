@@ -53,7 +53,7 @@ pub use audit::Call;
 pub use cluster::Cluster;
 pub use controller::{Controller, Launch, reloader_bin};
 pub use history::History;
-pub use kubelet::{CRASH, Kubelet, is_ready};
+pub use kubelet::{CRASH, Kubelet, LAST_WORDS, UNREADY, is_ready};
 pub use listener::Listener;
 pub use port::free_port;
 pub use process::{Output, Process, ScratchDir, run, run_with_input};

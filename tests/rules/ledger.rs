@@ -108,3 +108,20 @@ fn a_damaged_newer_or_old_shard_is_not_trusted() {
         assert!(format::decode(&V1[..at]).is_err(), "cut at {at}");
     }
 }
+
+/// `ledger-v1-extras.json` has every field of a shard's extras. It is never changed, and must always load.
+#[test]
+fn extras_open_whole_beside_their_records() {
+    let extras: serde_json::Value = serde_json::from_str(include_str!("ledger-v1-extras.json")).unwrap();
+    let mut shard: serde_json::Value = serde_json::from_reader(flate2::read::GzDecoder::new(V1)).unwrap();
+    shard["extras"] = extras.clone();
+    let (records, read) = format::decode_with_extras(&gzip(&shard.to_string())).unwrap();
+    assert_eq!((Ok(records), serde_json::to_value(read).unwrap()), (format::decode(V1), extras));
+
+    // What a later release may add must not make this one take the shard for corrupt.
+    shard["extras"]["future"] = json!([1]);
+    shard["extras"]["workloads"][0]["trial"]["stage"] = json!("future");
+    shard["extras"]["workloads"][0]["wait"]["label"] = json!("future");
+    shard["extras"]["workloads"][0]["ended"]["how"] = json!("future");
+    assert_eq!(format::decode(&gzip(&shard.to_string())), format::decode(V1));
+}

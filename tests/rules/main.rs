@@ -3,6 +3,7 @@
 mod fixtures;
 mod flags;
 mod fuzz;
+mod layers;
 mod ledger;
 mod limits;
 mod outputs;
@@ -10,4 +11,5 @@ mod patches;
 mod policy;
 mod reading;
 mod restart;
+mod webhook;
 mod window;

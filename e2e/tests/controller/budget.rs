@@ -5,12 +5,13 @@ use crate::support::*;
 const ONE: &str = "--max-concurrent-rollouts=1";
 /// Long enough for a healthy rollout on a busy machine.
 const TIMEOUT: &str = "--rollout-timeout=6s";
+const SOAK: &str = "--soak=1s";
 
 fn rolled<'a>(s: &Sandbox, names: &[&'a str]) -> Vec<&'a str> {
     names.iter().copied().filter(|name| s.rollouts(name) > 0).collect()
 }
 
-/// Lets the crashing pods of a workload become ready, and gives how many there were.
+/// Lets the unready pods of a workload become ready, and gives how many there were.
 fn heal(s: &Sandbox, namespace: &str, name: &str) -> usize {
     let mut pods = s.api.select("Pod", namespace, &format!("labelSelector=app={name}"));
     pods.retain(|pod| {
@@ -31,7 +32,7 @@ fn a_slot_is_held_until_each_kind_has_finished_even_across_a_crash() {
     ]);
     let mut controller = s.run(&[ONE]);
     // Each new pod stays unready until the test says so, which makes every step of a rollout last.
-    s.set(CONFIGMAP, "settings", "key", CRASH);
+    s.set(CONFIGMAP, "settings", "key", UNREADY);
     let mut done = Vec::new();
     for round in 1..=3 {
         let name = until("the next rollout", || rolled(&s, &names).into_iter().find(|name| !done.contains(name)));
@@ -84,7 +85,7 @@ fn slots_are_shared_fairly_between_namespaces() {
     let names = ["a", "b", "c", "d"];
     s.add(names.map(app));
     let controller = s.launch(&[ONE]).namespaces(&[&s.ns, &small]).start();
-    s.set(CONFIGMAP, "settings", "key", CRASH);
+    s.set(CONFIGMAP, "settings", "key", UNREADY);
     waits(&controller, "budget", 3);
     s.change_in(&small);
     waits(&controller, "budget", 4);
@@ -102,7 +103,7 @@ fn slots_are_shared_fairly_between_namespaces() {
 fn halted(s: &Sandbox, edit: impl Fn(Value) -> Value) -> (Controller, &'static str, Vec<&'static str>) {
     let names = ["a", "b", "c"];
     s.add(names.map(app).map(edit));
-    let controller = s.run(&[ONE, TIMEOUT]);
+    let controller = s.run(&[ONE, TIMEOUT, SOAK]);
     s.set(CONFIGMAP, "settings", "key", CRASH);
     let victim =
         until("a failed rollout", || names.into_iter().find(|name| !s.events(name, "RolloutFailed").is_empty()));
@@ -133,7 +134,7 @@ fn a_halt_spares_other_sources_survives_a_crash_and_is_lifted_by_new_data() {
     s.checkpoint();
     controller.kill();
 
-    waits(&s.run(&[ONE, TIMEOUT]), "halted", 3);
+    waits(&s.run(&[ONE, TIMEOUT, SOAK]), "halted", 3);
     s.expect(&[(others[0], 0), (others[1], 0), ("held", 0)]);
     s.change(CONFIGMAP, "settings");
     [victim, others[0], others[1], "held"].into_iter().for_each(|name| s.fresh(name));
@@ -166,7 +167,7 @@ fn a_passed_progress_deadline_is_a_failure_and_without_a_budget_nothing_halts() 
     let s = sandbox_with_pods();
     s.add(["a", "b"].map(|name| app(name).with("/spec/progressDeadlineSeconds", 3)));
     let controller = s.run(&[ONE]);
-    s.set(CONFIGMAP, "settings", "key", CRASH);
+    s.set(CONFIGMAP, "settings", "key", UNREADY);
     waits(&controller, "halted", 1);
     assert_eq!(rolled(&s, &["a", "b"]).len(), 1);
     controller.terminate();
@@ -180,7 +181,7 @@ fn a_workload_that_was_already_broken_halts_no_one() {
     s.add([configmap("poison").entry("key", CRASH), app("healthy").annotated(HOLD, "true")]);
     s.create(&app("broken").using(env_from(CONFIGMAP, "poison")));
     until("a crashing pod", || s.get("broken")["status"]["unavailableReplicas"] == 1);
-    s.run(&[ONE, TIMEOUT]);
+    s.run(&[ONE, TIMEOUT, SOAK]);
     s.change(CONFIGMAP, "settings");
     s.wait_rollouts("broken", 1);
     s.annotate("healthy", HOLD, None);
@@ -199,11 +200,11 @@ fn the_end_of_a_pause_waits_for_a_slot() {
     let controller = s.run(&[ONE]);
     s.change(CONFIGMAP, "settings");
     s.wait_rollouts("paused", 1);
-    s.set(CONFIGMAP, "own", "key", CRASH);
+    s.set(CONFIGMAP, "own", "key", UNREADY);
     s.wait_rollouts("first", 1);
     s.annotate("paused", PAUSE, Some("1s"));
     waits(&controller, "budget", 1);
     assert_eq!(s.get("paused")["spec"]["paused"], true);
-    until("a crashing pod", || heal(&s, &s.ns, "first") > 0);
+    until("an unready pod", || heal(&s, &s.ns, "first") > 0);
     s.fresh("paused");
 }

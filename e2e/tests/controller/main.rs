@@ -2,8 +2,10 @@
 
 mod budget;
 mod connections;
+mod controls;
 mod csi;
 mod custom_kinds;
+mod false_successes;
 mod gates;
 mod jobs;
 mod kubeconfigs;
@@ -13,10 +15,12 @@ mod mistakes;
 mod observability;
 mod other_writers;
 mod outages;
+mod outcome;
 mod pause;
 mod politeness;
 mod restart;
 mod scope;
+mod staging;
 mod stamps;
 mod support;
 mod watching;

@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, LazyLock};
 
 pub use e2e::objects::*;
-pub use e2e::{CRASH, Cluster, Controller, Launch, Proxy, Sandbox, is_ready, until, until_within};
+pub use e2e::{CRASH, Cluster, Controller, Launch, Proxy, Sandbox, UNREADY, is_ready, until, until_within};
 
 pub const CONFIGMAP_AUTO: &str = "configmap.reloader.stakater.com/auto";
 pub const SECRET_AUTO: &str = "secret.reloader.stakater.com/auto";
