@@ -8,6 +8,9 @@ use std::process::Command;
 use crate::releases::Releases;
 use crate::run;
 
+/// The version of Kubernetes that is installed unless `K8S_VERSION` names another.
+const NEWEST_KUBERNETES: &str = "1.34";
+
 /// The root of the repository.
 pub fn workspace_dir() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("e2e is inside the workspace")
@@ -37,12 +40,18 @@ pub fn kubectl_bin() -> PathBuf {
 
 /// Like [`tool`], for the programs that can also come from their projects' own releases.
 pub(crate) fn control_plane_tool(program: &str) -> PathBuf {
+    let asked = env::var("K8S_VERSION").ok().filter(|version| !version.is_empty());
+    let version = asked.as_deref().unwrap_or(NEWEST_KUBERNETES);
     let package = match program {
-        "etcd" => "etcd",
-        "kubectl" => "kubernetes-client=1.34",
-        _ => "kubernetes-server=1.34",
+        "etcd" => "etcd".into(),
+        "kubectl" => format!("kubernetes-client={version}"),
+        _ => format!("kubernetes-server={version}"),
     };
-    installed(program).or_else(|| from_conda(package, program)).unwrap_or_else(|| {
+    // Whatever is installed already may be of another version than the one that was asked for.
+    if asked.is_some() && program != "etcd" {
+        return from_conda(&package, program).expect("K8S_VERSION needs micromamba, mamba or conda");
+    }
+    installed(program).or_else(|| from_conda(&package, program)).unwrap_or_else(|| {
         let (tools, _lock) = lock_tools();
         let folder = tools.join("releases");
         Releases::official().install(program, &folder).unwrap_or_else(|why| panic!("cannot install {program}: {why}"))
