@@ -15,6 +15,15 @@ lint:
 	cargo clippy --locked --no-default-features -- -D warnings
 	shellcheck .ci/run scripts/*
 
+.PHONY: dist dist-test upgrade-test
+
+# make dist REPOSITORY=owner/name [PROFILE=dev] [BINARIES=folder]; see docs/releasing.md
+dist dist-test:
+	scripts/$@
+
+upgrade-test: build
+	scripts/$@
+
 demo dev: build
 	@target/debug/e2e $@
 

@@ -1,5 +1,6 @@
 //! Installs for real, then runs the binary with the account, arguments and environment that were installed.
 
+use std::path::Path;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use e2e::http::Request;
@@ -23,11 +24,15 @@ pub fn install(s: &Sandbox, entries: &str) -> Objects {
 }
 
 pub fn start(s: &Sandbox, installed: &Objects) -> Controller {
+    start_binary(s, installed, &reloader_bin())
+}
+
+pub fn start_binary(s: &Sandbox, installed: &Objects, binary: &Path) -> Controller {
     let (home, account) = (installed.one("Deployment").namespace(), installed.pod().text("/serviceAccountName"));
     // The authorizer learns of roles from watches, and of this last one no sooner than of the others.
     s.cluster.grant(home, account, "", &[]);
     s.cluster.grant(home, account, home, &[]);
-    let launch = Launch::new(&reloader_bin(), &s.cluster, &s.cluster.login(home, account), home);
+    let launch = Launch::new(binary, &s.cluster, &s.cluster.login(home, account), home);
     let launch = installed.env().into_iter().fold(launch, |launch, (name, value)| launch.env(name, value));
     launch.args(installed.args()).start()
 }

@@ -12,7 +12,8 @@ chart's flags nor its probes. Such a pin is set aside, and the notes say so.
 {{- define "reloader.image" -}}
 {{- $image := .Values.image | default dict }}
 {{- $registry := (.Values.global).imageRegistry | default "" | trimSuffix "/" }}
-{{- $ours := printf "%s/reloader" ($registry | default "localhost") }}
+{{- $ours := "localhost/reloader" }}
+{{- if $registry }}{{ $ours = printf "%s/reloader" $registry }}{{ end }}
 {{- $repository := $image.repository | default $ours }}
 {{- if $registry }}{{ $repository = printf "%s/%s" $registry ($image.name | default "reloader") }}{{ end }}
 {{- $tag := include "reloader.text" $image.tag }}
