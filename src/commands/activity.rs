@@ -100,7 +100,7 @@ pub struct Event {
 impl Event {
     /// Reads an Event that tells of a reload, with the workload that it is about.
     pub fn read(json: &Value) -> Option<(Subject, Self)> {
-        const OF_RELOADS: [Reason; 14] = [
+        const OF_RELOADS: [Reason; 15] = [
             Reason::Reloaded,
             Reason::Waiting,
             Reason::Resumed,
@@ -115,6 +115,7 @@ impl Event {
             Reason::Stalled,
             Reason::Skipped,
             Reason::Spared,
+            Reason::RolledBack,
         ];
         let about = &json["involvedObject"];
         let annotations = &json["metadata"]["annotations"];

@@ -303,11 +303,11 @@ pub(super) struct Access {
     /// The namespace; by default the context's
     #[arg(short, long, value_name = "NAME", value_parser = target::namespace)]
     pub namespace: Option<String>,
-    /// Act as this user or service account
+    /// Act as this user, in the groups of any --as-group
     #[arg(long = "as", value_name = "USER")]
     pub user: Option<String>,
     /// And as a member of this group
-    #[arg(long = "as-group", value_name = "GROUP", requires = "user")]
+    #[arg(long = "as-group", value_name = "GROUP", requires = "user", hide = true)]
     pub groups: Vec<String>,
     /// Where the controller runs, if it is not found
     #[arg(long, value_name = "NAME", value_parser = target::namespace)]

@@ -91,3 +91,16 @@ fn it_fails_with_the_change_and_not_with_the_one_before() {
     assert_all_have_it(&s, "a");
     assert_all_have_it(&s, "b");
 }
+
+#[test]
+fn a_change_that_was_rolled_back_has_failed() {
+    let s = Sandbox::new();
+    s.add([secret("db").annotated("reloader/rollback", "auto"), app("web")]);
+    s.start(&["--enable-history"]);
+    until("the first version", || typed(&s, "history secret/db -o json").stdout.contains("number"));
+    s.set(SECRET, "db", "key", CRASH);
+    s.wait_event("db", "RolledBack", "rolled back");
+    s.fresh("web");
+    let undone = typed(&s, "wait secret/db --timeout=20s");
+    assert!(undone.code == Some(1) && undone.stdout.contains("was rolled back"), "{undone:?}");
+}

@@ -8,6 +8,7 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep, timeout};
 
 use self::standing::{Case, Change, SeenPod, Standing, Witness};
+use super::activity::Event;
 use super::answer::Gaps;
 use super::args::Wait;
 use super::error::Error;
@@ -18,6 +19,7 @@ use super::pods::Pods;
 use super::text::{BAD, BOLD, GOOD, PLAIN, Page, WARN, count, duration};
 use super::{gather, state, target, verdict};
 use crate::config::Config;
+use crate::engine::Reason;
 use crate::model::pod_status::PodStatus;
 use crate::model::{SourceId, Time};
 
@@ -110,6 +112,11 @@ async fn look(live: &mut Live, source: &SourceId, start: &Start) -> Result<Stand
 
     let debounce = live.settings.debounce;
     let dates = found.dates.ok_or_else(|| Error::Undated(source.to_string()))?;
+    // Every pod may soon have today's data, but that is not the data that was meant.
+    let undid_it = |event: &&Event| event.reason == Reason::RolledBack && event.at >= dates.written.time();
+    if let Some(rollback) = state.events(&found.object.subject()).iter().find(undid_it) {
+        return Ok([(found.object.subject(), Standing::Failed(rollback.message.clone()))].into());
+    }
     let change = Change { source, dates, content: content.as_ref() };
     let witness = Witness {
         state: &state,
