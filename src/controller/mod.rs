@@ -125,7 +125,7 @@ pub async fn run(mut config: Config, module: Option<Module>, shutdown: Cancellat
     tokio::select! {
         biased;
         fatal = leader::lead(election.as_mut(), ledger, &input, &set_role) => return Err(fatal),
-        () = overdue => warn!("Some writes have not ended; whatever they leave owed is caught up at the next start"),
+        () = overdue => warn!("Some writes have not ended; whatever they leave undone is caught up at the next start"),
         never = publish => match never {},
         () = event_loop.run(Channels { inputs, probes, messages, role, shutdown: shutdown.clone() }) => {}
     }

@@ -180,7 +180,7 @@ waits! {
     Window "window" "its maintenance window",
     Throttled "throttled" "the delay of a flapping source",
     Halted "halted" "new data, since this data broke another workload",
-    Budget "budget" "a slot in the rollout budget",
+    Budget "budget" "room in the budget of concurrent rollouts",
     Retry "retry" "the next try of a failed write",
     DisruptionBudget "disruption_budget" "a PodDisruptionBudget",
     Restarting "restarting" "its pods to be replaced, one at a time",
