@@ -6,6 +6,7 @@ mod fuzz;
 mod layers;
 mod ledger;
 mod limits;
+mod manual;
 mod outputs;
 mod patches;
 mod policy;
