@@ -129,6 +129,9 @@ fn advance(
     let passage = step.as_ref().map(|step| gates.ask(step));
     let is_first = urgency == Urgency::Usual && staging.is_first();
     let gate = passage.as_ref().and_then(|passage| passage.closed.as_ref()).map(|closed| closed.reason);
+    if gate == Some(Wait::Debounce) && staging.halt().is_none() {
+        waiting::end_halt(reload);
+    }
     method::steer(view, &mut reload.phase, step.as_ref().map(|step| &step.work), gate);
 
     // A reload is pending from its change to its last step.

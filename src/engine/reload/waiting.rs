@@ -26,6 +26,15 @@ pub(super) fn start_delays(view: View, drift: &Drift, reload: &mut Reload, is_in
     }
 }
 
+/// New data has ended its halt. It must not show as halted while that data's debounce runs.
+pub(super) fn end_halt(reload: &mut Reload) {
+    if let Some(pending) = &mut reload.pending
+        && pending.waiting.reason == Wait::Halted
+    {
+        pending.waiting.reason = Wait::Debounce;
+    }
+}
+
 /// Records what a reload waits for, and says so if that is news.
 pub(super) fn note(view: View, drift: &Drift, reload: &mut Reload, closed: &Closed, out: &mut Outbox) {
     let Some(pending) = &mut reload.pending else { return };

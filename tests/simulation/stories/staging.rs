@@ -60,6 +60,21 @@ fn an_undo_scaling_to_zero_and_a_fix_that_fixes_nothing_leave_the_halt() {
 }
 
 #[test]
+fn a_halt_ends_with_the_new_data_and_not_with_its_debounce() {
+    let (mut world, source) = world(|settings| {
+        settings.canary = true;
+        settings.debounce = Duration::from_secs(10);
+    });
+    world.fleet(&source, 3, |_| {});
+    world.spoil(&source, 2, LATE_CRASH);
+    world.wait(200);
+    assert_eq!(world.pending(), [(Wait::Halted, 2)]);
+    world.set(&source, 3);
+    world.wait(5);
+    assert_eq!(world.pending(), [(Wait::Debounce, 3)]);
+}
+
+#[test]
 fn under_the_cluster_scope_data_that_failed_in_one_namespace_is_halted_in_another() {
     for (scope, reached) in [(ChangeScope::Cluster, 0), (ChangeScope::Namespace, 1)] {
         let (mut world, source) = world(|settings| {
