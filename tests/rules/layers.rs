@@ -17,7 +17,8 @@ fn read(folder: &Path, module: &Module, files: &mut BTreeMap<Module, String>) {
         if path.is_dir() {
             read(&path, &inner, files);
         } else if !["lib", "main"].contains(&&*name) {
-            let text = fs::read_to_string(&path).unwrap();
+            // A visibility names a module, and imports nothing.
+            let text = fs::read_to_string(&path).unwrap().replace("pub(in crate::", "pub(in ");
             let code = text.split("#[cfg(test)]").next().unwrap().lines().filter(|it| !it.trim().starts_with("//"));
             files.insert(if name == "mod" { module.clone() } else { inner }, code.collect::<Vec<_>>().join("\n"));
         }
