@@ -63,7 +63,8 @@ impl Informers {
         let interval = informer.presence.retry_interval();
         let mut backoff = Backoff::up_to(interval);
         loop {
-            if let Some(target) = informer.discover().await {
+            // Boxed, as it is large and brief, and `--namespaces` can make thousands of informers.
+            if let Some(target) = Box::pin(informer.discover()).await {
                 informer.follow(target).await;
             }
             // A kind that has been listed before is soon back if the server was only starting.
@@ -266,7 +267,6 @@ impl Informer {
     async fn send(&self, event: FeedEvent) {
         let feed = self.feed.clone();
         match &self.shared.selection {
-            // Boxed, or each of the many informers of `--namespaces` would hold room for it.
             Some(selection) => Box::pin(selection.send(feed, event)).await,
             None => _ = self.shared.inputs.send(Input::Feed(feed, event)).await,
         }

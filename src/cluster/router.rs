@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use bytes::Bytes;
 use futures::future::BoxFuture;
 use http::{Request, Response};
-use http_body_util::combinators::UnsyncBoxBody;
+use http_body_util::Full;
 use kube::client::Body;
 
 /// All that a watcher is told of a failure. It would wrap or swallow the cause, so the handler keeps that.
@@ -17,7 +17,7 @@ use kube::client::Body;
 #[error("the request failed")]
 pub(super) struct Failed;
 
-pub(super) type Answer = UnsyncBoxBody<Bytes, Failed>;
+pub(super) type Answer = Full<Bytes>;
 
 pub(super) trait Handler: Send + Sync {
     /// Answers a GET with this query string.

@@ -1,6 +1,8 @@
 //! The service under kube-runtime's watcher, which reduces each object as it arrives and hands the watcher a stub.
 //!
 //! By itself the watcher holds a page of a list whole, several times over, and resumes a watch from any version.
+//! It also holds a buffer of 8 KiB for as long as a response lasts. So each response has one event, and the watcher
+//! waits in asking for the next, while the watch at the server stays open.
 
 use std::borrow::Cow;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -8,11 +10,9 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures::future::BoxFuture;
-use futures::{StreamExt, stream};
 use http::Request;
 use http::header::ACCEPT;
-use http_body_util::{BodyExt, Full, StreamBody};
-use hyper::body::Frame;
+use http_body_util::Full;
 use kube::client::Body;
 use serde::Deserialize;
 use serde_json::value::RawValue;
@@ -51,6 +51,8 @@ pub(crate) enum Target {
 struct State {
     page_size: PageSize,
     continuity: Continuity,
+    /// The watch at the server, between two of the watcher's requests.
+    open: Option<Box<OpenWatch>>,
     next_watch: Instant,
     failure: Option<ApiError>,
 }
@@ -68,6 +70,7 @@ impl Layer {
         let state = State {
             page_size: PageSize::default(),
             continuity: Continuity::Unbroken,
+            open: None,
             next_watch: Instant::now(),
             failure: None,
         };
@@ -89,13 +92,13 @@ impl Layer {
         Failed
     }
 
-    async fn list(&self, parameters: &str) -> Result<Answer, ApiError> {
+    async fn list(&self, parameters: &str) -> Result<Bytes, ApiError> {
         let page = match &self.target {
             Target::Collection { path, query } => self.list_page(path, query, parameters).await?,
             Target::Namespace(name) => self.get_as_page(&format!("/api/v1/namespaces/{name}")).await?,
         };
         self.state().continuity = Continuity::Unbroken;
-        Ok(Full::new(page).map_err(|never| match never {}).boxed_unsync())
+        Ok(page)
     }
 
     async fn list_page(&self, path: &str, query: &Query, parameters: &str) -> Result<Bytes, ApiError> {
@@ -122,7 +125,7 @@ impl Layer {
         Ok(format!(r#"{{"metadata":{{"resourceVersion":"0"}},"items":[{stubs}]}}"#).into())
     }
 
-    async fn watch(self: Arc<Self>, parameters: &str, version: String) -> Result<Answer, ApiError> {
+    async fn open_watch(&self, parameters: &str, version: String) -> Result<Bytes, ApiError> {
         let not_before = self.state().next_watch;
         sleep_until(not_before).await;
         self.state().next_watch = Instant::now() + BETWEEN_WATCHES;
@@ -144,9 +147,23 @@ impl Layer {
         let frames = Frames::of_watch(self.api.open(request).await?.into_body(), WATCH_PATIENCE);
 
         let opened = Stub::watch_event(Meaning::Opened, &version);
-        let events = stream::try_unfold(OpenWatch { layer: self, frames: Some(frames), version, due }, OpenWatch::step);
-        let lines = stream::iter([Ok(opened)]).chain(events);
-        Ok(StreamBody::new(lines.map(|line| line.map(|line| Frame::data(line.into())))).boxed_unsync())
+        self.state().open = Some(Box::new(OpenWatch { frames, version, due }));
+        Ok(opened.into())
+    }
+
+    /// The line for the next event of an open watch. After its end or a failure, the next request opens another.
+    async fn next_event(&self, mut watch: Box<OpenWatch>) -> Result<Bytes, ApiError> {
+        if watch.frames.advance().await? {
+            let line = Stub::watch_event(watch.read_event(&self.reduce)?, &watch.version);
+            self.state().open = Some(watch);
+            Ok(line.into())
+        } else if watch.is_due() {
+            // An end that comes on time shows that one server has been there throughout.
+            self.state().continuity = Continuity::Unbroken;
+            Ok(Stub::watch_event(Meaning::UpToDate, &watch.version).into())
+        } else {
+            Ok(Bytes::new())
+        }
     }
 
     /// Fails with 410 Gone, which brings a new list, unless it is safe to resume from `version`.
@@ -179,20 +196,24 @@ impl Handler for Layer {
         let version = form_urlencoded::parse(query.as_bytes()).find(|(name, _)| name == "resourceVersion");
         let version = version.map(|(_, version)| version.into_owned());
         Box::pin(async move {
-            let answer = match version {
-                Some(version) => self.clone().watch(&query, version).await,
-                None => self.list(&query).await,
+            // The large futures are boxed, so that the many watchers that wait for an event hold no room for them.
+            let open = self.state().open.take();
+            let answer = match (version, open) {
+                (Some(_), Some(watch)) => self.next_event(watch).await,
+                (Some(version), None) => Box::pin(self.open_watch(&query, version)).await,
+                (None, abandoned) => {
+                    drop(abandoned);
+                    Box::pin(self.list(&query)).await
+                }
             };
-            answer.map_err(|cause| self.fail(cause))
+            answer.map(Full::new).map_err(|cause| self.fail(cause))
         })
     }
 }
 
-/// The response to one watch request.
+/// The server's response to one watch request.
 struct OpenWatch {
-    layer: Arc<Layer>,
-    /// `None` once it has ended.
-    frames: Option<Frames>,
+    frames: Frames,
     version: String,
     /// When the server is to end it.
     due: Instant,
@@ -217,17 +238,8 @@ struct Version {
 }
 
 impl OpenWatch {
-    async fn step(mut self) -> Result<Option<(String, Self)>, Failed> {
-        let meaning = self.next_event().await.map_err(|cause| self.layer.fail(cause))?;
-        Ok(meaning.map(|meaning| (Stub::watch_event(meaning, &self.version), self)))
-    }
-
-    async fn next_event(&mut self) -> Result<Option<Meaning>, ApiError> {
-        let Some(frames) = &mut self.frames else { return Ok(None) };
-        if !frames.advance().await? {
-            return Ok(self.end());
-        }
-        let event: WatchEvent = serde_json::from_slice(frames.object())?;
+    fn read_event(&mut self, reduce: &Reduce) -> Result<Meaning, ApiError> {
+        let event: WatchEvent = serde_json::from_slice(self.frames.object())?;
         let json = event.object.get().as_bytes();
         let meaning = match &*event.r#type {
             "ADDED" => Meaning::Added,
@@ -237,7 +249,7 @@ impl OpenWatch {
             _ => return Err(serde_json::from_slice::<Status>(json)?.into()),
         };
         if !matches!(meaning, Meaning::UpToDate) {
-            (self.layer.reduce)(json);
+            reduce(json);
         }
         // One object without a version must not cost a new list.
         if let Ok(Versioned { metadata }) = serde_json::from_slice(json)
@@ -245,17 +257,12 @@ impl OpenWatch {
         {
             self.version = metadata.resource_version;
         }
-        Ok(Some(meaning))
+        Ok(meaning)
     }
 
-    /// An end that comes on time shows that one server has been there throughout.
-    fn end(&mut self) -> Option<Meaning> {
-        self.frames = None;
+    /// Whether now is about when the server was to end it.
+    fn is_due(&self) -> bool {
         let margin = Duration::from_secs(5);
-        if !(self.due - margin..self.due + margin).contains(&Instant::now()) {
-            return None;
-        }
-        self.layer.state().continuity = Continuity::Unbroken;
-        Some(Meaning::UpToDate)
+        (self.due - margin..self.due + margin).contains(&Instant::now())
     }
 }
