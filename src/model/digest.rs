@@ -71,27 +71,44 @@ pub(super) type ShortEntry = (u32, [u8; 8]);
 #[derive(Clone, PartialEq, Eq)]
 pub struct Content {
     whole: Digest,
-    keys: Option<Box<[ShortEntry]>>,
+    keys: Keys,
+}
+
+/// Most sources have one or two keys, which take less room here than in an allocation of their own.
+#[derive(Clone, PartialEq, Eq)]
+enum Keys {
+    One([ShortEntry; 1]),
+    Two([ShortEntry; 2]),
+    Other(Box<[ShortEntry]>),
+    TooMany,
 }
 
 impl Content {
     /// The content made of these entries, in any order.
     pub fn new(mut entries: Vec<Entry>) -> Self {
         entries.sort_unstable_by_key(|entry| entry.digest);
-        Self {
-            whole: Digest::of(entries.iter().map(|entry| &entry.digest.0[..])),
-            keys: (entries.len() <= MAX_TRACKED_KEYS).then(|| entries.iter().map(Entry::short).collect()),
-        }
+        let keys = match &entries[..] {
+            [only] => Keys::One([only.short()]),
+            [first, second] => Keys::Two([first.short(), second.short()]),
+            all if all.len() <= MAX_TRACKED_KEYS => Keys::Other(all.iter().map(Entry::short).collect()),
+            _ => Keys::TooMany,
+        };
+        Self { whole: Digest::of(entries.iter().map(|entry| &entry.digest.0[..])), keys }
     }
 
     /// Its keys, unless it has too many to keep.
     pub(super) fn entries(&self) -> Option<&[ShortEntry]> {
-        self.keys.as_deref()
+        match &self.keys {
+            Keys::One(keys) => Some(keys),
+            Keys::Two(keys) => Some(keys),
+            Keys::Other(keys) => Some(keys),
+            Keys::TooMany => None,
+        }
     }
 
     /// The digest of the named keys, or of everything.
     pub fn digest(&self, only: Option<&[Box<str>]>) -> Digest {
-        let (Some(only), Some(keys)) = (only, &self.keys) else { return self.whole };
+        let (Some(only), Some(keys)) = (only, self.entries()) else { return self.whole };
         let mut wanted: Vec<u32> = only.iter().map(|name| key_id(name)).collect();
         wanted.sort_unstable();
         Digest::of(keys.iter().filter(|(id, _)| wanted.binary_search(id).is_ok()).map(|(_, short)| &short[..]))

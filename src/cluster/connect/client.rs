@@ -26,8 +26,9 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const POOL_IDLE_TIMEOUT: Duration = Duration::from_secs(20);
 /// The pool takes an HTTP/2 connection for idle from its last request on, so this must be longer than a watch.
 const WATCH_POOL_IDLE_TIMEOUT: Duration = Duration::from_secs(90);
-/// By default a long list grows a connection's buffer to half a MiB, which it keeps for good.
-const BUFFER_BYTES: usize = 64 << 10;
+/// By default a long list grows a connection's buffer to half a MiB, which it keeps for good. A response's headers
+/// must fit in this.
+const BUFFER_BYTES: usize = 32 << 10;
 /// kube-apiserver allows 100 streams on a connection. Beyond a server's limit hyper would queue a watch for ever.
 const WATCHES_PER_CONNECTION: usize = 90;
 /// What one watch may have received and not yet read.
