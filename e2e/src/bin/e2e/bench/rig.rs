@@ -50,16 +50,16 @@ pub fn noise(length: usize) -> String {
 pub struct Subject {
     pub name: String,
     binary: PathBuf,
-    flags: &'static [&'static str],
+    flags: Vec<String>,
 }
 
 impl Subject {
-    pub fn new(name: &str, binary: &Path, flags: &'static [&'static str]) -> Self {
+    pub fn new(name: &str, binary: &Path, flags: &[&str]) -> Self {
         let binary = fs::canonicalize(binary).unwrap_or_else(|error| {
             eprintln!("error: {}: {error}", binary.display());
             std::process::exit(2)
         });
-        Self { name: name.into(), binary, flags }
+        Self { name: name.into(), binary, flags: flags.iter().map(ToString::to_string).collect() }
     }
 
     /// Ours is told to act at once, as the peer does.
@@ -67,6 +67,14 @@ impl Subject {
         let binary =
             env::var_os("RELOADER_BIN").map_or_else(|| e2e::target_dir().join("release/reloader"), PathBuf::from);
         Self::new("Reloader", &binary, AT_ONCE)
+    }
+
+    /// The same, run by a program on the `PATH` that takes `options` and then a command.
+    pub fn under(&self, program: &str, options: &[&str]) -> Self {
+        let mut flags: Vec<String> = options.iter().map(ToString::to_string).collect();
+        flags.push(self.binary.display().to_string());
+        flags.extend(self.flags.clone());
+        Self { name: self.name.clone(), binary: program.into(), flags }
     }
 
     /// A peer has no canaries, and reports no outcomes.
@@ -151,7 +159,7 @@ impl Rig {
         let kubeconfig = self.cluster.login(&home, "reloader");
         fs::write(&kubeconfig, fs::read_to_string(&kubeconfig).unwrap().replace(&self.cluster.url(), url)).unwrap();
         let launch = Launch::new(&subject.binary, &self.cluster, &kubeconfig, &home);
-        let controller = launch.env("RELOADER_NAMESPACE", &home).args(subject.flags).args(flags).spawn();
+        let controller = launch.env("RELOADER_NAMESPACE", &home).args(&subject.flags).args(flags).spawn();
         Running { controller, home, cluster: self.cluster.clone() }
     }
 
