@@ -71,13 +71,16 @@ impl World {
         assert!(!(reloads(app, edit) && is_held) || is_forced(app, seen), "a write under a hold");
 
         let Some(Trigger::Stamp(stamp, _)) = &edit.trigger else { return };
-        let newest = seen.iter().map(|data| app.last_change(data)).max().unwrap_or(0);
+        // A documented limit: it may get the reload that its predecessor waited for, whichever keys that used.
+        let inherits = app.has_predecessor && app.reloads == 0;
+        let newest =
+            seen.iter().map(|data| if inherits { data.touched } else { app.last_change(data) }).max().unwrap_or(0);
         assert!(newest > 0, "a reload without a change");
         let is_new = |(now, then): (&Data, &Data)| app.last_change(now) > app.last_change(then);
         let has_news = app.stamped_with.as_ref().is_none_or(|then| seen.iter().zip(then).any(is_new));
         assert!(has_news, "a second reload for one change");
         assert!(
-            !self.weather.is_calm() || self.handovers > 0 || app.replaced < newest,
+            !self.weather.is_calm() || app.replaced < newest,
             "a reload though someone else's rollout replaces every pod"
         );
         assert_ne!(app.template().1, stamp.to_string(), "a stamp that rolls nothing");

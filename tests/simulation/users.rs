@@ -80,10 +80,11 @@ impl World {
         shape: impl FnOnce(&mut App),
     ) -> WorkloadKey {
         let key = WorkloadKey { namespace: sources[0].namespace.clone(), kind, name: name.into() };
-        self.delete_app(&key);
+        let has_predecessor = self.delete_app(&key).is_some();
         let uid = self.cluster.next_version();
         let mut app =
             App { uid, created: self.now, generation: 1, replicas: 1, sources: sources.to_vec(), ..App::default() };
+        app.has_predecessor = has_predecessor;
         app.annotations.insert(Annotation::Auto, "true");
         shape(&mut app);
         match app.usage {

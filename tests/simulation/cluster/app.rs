@@ -80,6 +80,8 @@ pub struct App {
     pub listed_at: Vec<Time>,
     /// Every value that a pod of it has read.
     pub has_read: BTreeSet<u32>,
+    /// Whether an earlier workload had its name.
+    pub has_predecessor: bool,
     /// When someone else last changed the template so that every pod is replaced.
     pub replaced: u64,
     /// When someone else last scaled it, deleted a pod or undid a rollout.

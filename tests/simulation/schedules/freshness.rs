@@ -36,6 +36,11 @@ fn a_calm_cluster_gets_no_needless_reload() {
 }
 
 #[test]
+fn a_calm_cluster_of_many_shapes_gets_none_either() {
+    explore_mix(150, Mix { variety: true, ..CHANGES });
+}
+
+#[test]
 fn crashes_relists_and_lag_lose_no_reload_and_repeat_none() {
     explore_mix(300, Mix { faults: true, ..CHANGES });
 }
@@ -246,8 +251,9 @@ impl Schedule {
                 world.dawdle();
                 world.undo_image(&app);
             }
-            (6, _) => _ = world.stop(),
-            _ => world.break_a_watch(),
+            (6, _) if self.mix.faults => _ = world.stop(),
+            _ if self.mix.faults => world.break_a_watch(),
+            _ => {}
         }
     }
 

@@ -25,6 +25,22 @@ fn under_a_canary_bad_data_reaches_one_workload_and_good_data_all() {
 }
 
 #[test]
+fn a_change_of_another_source_at_the_same_time_carries_bad_data_no_further() {
+    explore(40, |seed| {
+        let mut fleet = Fleet::new(seed, rough_weather, |settings| settings.canary = true);
+        fleet.world.set(&fleet.second, 100);
+        fleet.world.dawdle();
+        let effect = fleet.bad_effect();
+        let bad = fleet.change(Some(effect));
+        fleet.world.wait(600);
+        // A rollout that is under way gives its last pods the bad data too, and that is not counted.
+        let victims = fleet.world.exposed.remove(&bad).unwrap_or_default();
+        assert!(victims.len() <= 1, "bad data reaches {victims:?}");
+        fleet.good_change();
+    });
+}
+
+#[test]
 fn waves_go_in_order() {
     explore(80, |seed| {
         let mut fleet = Fleet::new(seed, rough_weather, |settings| settings.canary = seed % 2 == 0);
@@ -33,6 +49,14 @@ fn waves_go_in_order() {
         }
         fleet.world.wait(30);
         fleet.good_change();
+
+        let effect = fleet.bad_effect();
+        let bad = fleet.change(Some(effect));
+        fleet.world.wait(600);
+        let wave = |key| fleet.world.cluster.apps[key].wave();
+        let waves: BTreeSet<i32> = fleet.world.exposed[&bad].iter().map(wave).collect();
+        // Under the cluster scope, a copy that is seen late may belong to an earlier wave.
+        assert!(waves.len() == 1 || fleet.shared.len() > 1, "bad data reaches the waves {waves:?}");
         fleet.good_change();
     });
 }
@@ -174,11 +198,12 @@ impl Fleet {
         // None of the reflexes of someone on call says anything about the data.
         let replicas = self.world.cluster.apps[&victim].replicas;
         for _ in 0..self.rng.usize(..3) {
-            match self.rng.u8(..5) {
+            match self.rng.u8(..6) {
                 0 => self.world.undo_stamp(&victim),
                 1 => self.world.scale(&victim, 0),
                 2 => self.shared.iter().for_each(|source| self.world.set_other(source)),
                 3 => self.world.set_other(&self.second.clone()),
+                4 => self.world.drain(&victim, self.rng.usize(1..4)),
                 _ if self.world.cluster.apps[&victim].replicas > 0 => {
                     let effect = self.bad_effect();
                     bad.push(self.change(Some(effect)));

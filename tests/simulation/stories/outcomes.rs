@@ -1,20 +1,24 @@
 //! Following a reload to its end.
 
 use reloader::engine::{Call, Reason};
+use reloader::model::Annotation;
 
-use super::{LATE_CRASH, world};
+use super::{LATE_CRASH, with, world};
 use crate::cluster::{BAD, Pace, STATEFULSET};
 use crate::world::Mishap;
 
 #[test]
-fn a_patch_whose_answer_is_lost_is_one_reload() {
-    let (mut world, source) = world(|_| {});
-    let key = &world.fleet(&source, 1, |_| {})[0];
-    world.mishaps = Box::new(|call| matches!(call, Call::Patch(..)).then_some(Mishap::AnswerIsLost));
-    world.set(&source, 2);
-    world.wait(100);
-    let told = [Reason::Reloaded, Reason::ReloadFail, Reason::Completed].map(|reason| world.told(key, reason));
-    assert_eq!((world.writes.len(), told), (1, [1, 0, 1]));
+fn a_write_whose_answer_is_lost_is_one_reload() {
+    for strategy in ["rollout", "restart"] {
+        let (mut world, source) = world(|_| {});
+        let key = &world.fleet(&source, 1, with(Annotation::Strategy, strategy))[0];
+        world.mishaps =
+            Box::new(|call| matches!(call, Call::Patch(..) | Call::Evict(..)).then_some(Mishap::AnswerIsLost));
+        world.set(&source, 2);
+        world.wait(100);
+        let told = [Reason::Reloaded, Reason::ReloadFail, Reason::Completed].map(|reason| world.told(key, reason));
+        assert_eq!((world.writes.len(), told), (1, [1, 0, 1]), "{strategy}");
+    }
 }
 
 #[test]

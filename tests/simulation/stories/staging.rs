@@ -126,3 +126,16 @@ fn a_restart_that_is_interrupted_between_its_list_and_its_eviction_gives_up_its_
     world.wait(10);
     assert!(world.runs(key, 1) && world.runs(waiting, 2));
 }
+
+#[test]
+fn a_namespace_sets_the_canary_and_the_soak_of_its_workloads() {
+    let (mut world, source) = world(|_| {});
+    world.annotate_namespace("a", Annotation::Canary, Some("true"));
+    world.annotate_namespace("a", Annotation::Soak, Some("5m"));
+    let fleet = world.fleet(&source, 3, |_| {});
+    world.spoil(&source, 2, Effect::Crashes { after: Duration::from_secs(200), dips: false });
+    world.wait(100);
+    world.restart_controller();
+    world.wait(900);
+    assert_eq!((world.touched(&fleet), world.pending()), (1, vec![(Wait::Halted, 2)]));
+}
