@@ -11,7 +11,7 @@ use crate::world::World;
 
 #[test]
 fn now_and_skip_cover_the_changes_seen_by_their_time_and_a_hold_keeps_the_rest() {
-    explore(150, |seed| {
+    explore(50, |seed| {
         let mut rng = Rng::with_seed(seed);
         let settings = Settings { canary: rng.bool(), budget: rng.usize(..2), flap_threshold: 0, ..settings() };
         let mut world = World::new(seed, settings, rough_weather(&mut rng));

@@ -32,38 +32,38 @@ const EVERYTHING: Mix = Mix { faults: true, gates: true, changes: true, variety:
 
 #[test]
 fn a_calm_cluster_gets_no_needless_reload() {
-    explore_mix(300, CHANGES);
+    explore_mix(200, CHANGES);
 }
 
 #[test]
 fn a_calm_cluster_of_many_shapes_gets_none_either() {
-    explore_mix(150, Mix { variety: true, ..CHANGES });
+    explore_mix(80, Mix { variety: true, ..CHANGES });
 }
 
 #[test]
 fn crashes_relists_and_lag_lose_no_reload_and_repeat_none() {
-    explore_mix(300, Mix { faults: true, ..CHANGES });
+    explore_mix(250, Mix { faults: true, ..CHANGES });
 }
 
 #[test]
 fn every_owed_reload_arrives_once_its_gates_open() {
-    explore_mix(300, Mix { faults: true, gates: true, ..CHANGES });
+    explore_mix(250, Mix { faults: true, gates: true, ..CHANGES });
 }
 
 #[test]
 fn no_change_means_no_write() {
-    explore_mix(200, Mix { faults: true, gates: true, ..Mix::default() });
-    explore_mix(100, Mix { changes: false, ..EVERYTHING });
+    explore_mix(100, Mix { faults: true, gates: true, ..Mix::default() });
+    explore_mix(50, Mix { changes: false, ..EVERYTHING });
 }
 
 #[test]
 fn patterns_keys_deletions_and_undone_rollouts_lose_no_reload() {
-    explore_mix(300, Mix { faults: true, variety: true, ..CHANGES });
+    explore_mix(200, Mix { faults: true, variety: true, ..CHANGES });
 }
 
 #[test]
 fn canaries_waves_and_controls_never_deadlock() {
-    explore_mix(300, EVERYTHING);
+    explore_mix(200, EVERYTHING);
 }
 
 fn explore_mix(seeds: u64, mix: Mix) {

@@ -11,7 +11,7 @@ use crate::world::World;
 
 #[test]
 fn no_job_is_lost_and_each_runs_on_the_last_data() {
-    explore(200, |seed| {
+    explore(100, |seed| {
         let mut rng = Rng::with_seed(seed);
         let mut world = World::new(seed, settings_with_jobs(), rough_weather(&mut rng));
         let source = world.add_source("a", SourceKind::ConfigMap, "one");

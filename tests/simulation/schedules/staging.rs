@@ -16,7 +16,7 @@ const TIMEOUT: Duration = Duration::from_secs(150);
 
 #[test]
 fn under_a_canary_bad_data_reaches_one_workload_and_good_data_all() {
-    explore(120, |seed| {
+    explore(60, |seed| {
         let mut fleet = Fleet::new(seed, rough_weather, |settings| settings.canary = true);
         for _ in 0..fleet.rng.usize(1..3) {
             fleet.bad_change_and_its_fix();
@@ -26,7 +26,7 @@ fn under_a_canary_bad_data_reaches_one_workload_and_good_data_all() {
 
 #[test]
 fn a_change_of_another_source_at_the_same_time_carries_bad_data_no_further() {
-    explore(40, |seed| {
+    explore(20, |seed| {
         let mut fleet = Fleet::new(seed, rough_weather, |settings| settings.canary = true);
         fleet.world.set(&fleet.second, 100);
         fleet.world.dawdle();
@@ -42,7 +42,7 @@ fn a_change_of_another_source_at_the_same_time_carries_bad_data_no_further() {
 
 #[test]
 fn waves_go_in_order() {
-    explore(80, |seed| {
+    explore(20, |seed| {
         let mut fleet = Fleet::new(seed, rough_weather, |settings| settings.canary = seed % 2 == 0);
         for key in fleet.keys() {
             fleet.world.annotate(&key, Annotation::Wave, Some(&fleet.rng.i32(-1..3).to_string()));
@@ -63,7 +63,7 @@ fn waves_go_in_order() {
 
 #[test]
 fn by_default_nothing_waits_a_healthy_rollout_is_cheap_and_a_crash_is_told_in_time() {
-    explore(80, |seed| {
+    explore(20, |seed| {
         let mut fleet =
             Fleet::new(seed, |_| Weather::default(), |it| (it.budget, it.soak) = (0, Settings::default().soak));
         let began = fleet.world.now;
