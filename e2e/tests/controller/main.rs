@@ -7,6 +7,7 @@ mod csi;
 mod custom_kinds;
 mod false_successes;
 mod gates;
+mod history;
 mod jobs;
 mod kubeconfigs;
 mod leadership;
