@@ -1,7 +1,7 @@
 //! The demo. Each line reports what was read back from the cluster, and anything unexpected ends it with an error.
 
 use e2e::objects::*;
-use e2e::{CRASH, Cluster, Sandbox, is_ready, until};
+use e2e::{Cluster, Sandbox, until};
 
 const NAMES: [&str; 5] = ["web", "db", "worker", "legacy", "reports"];
 const FLEET: [&str; 4] = ["shop-a", "shop-b", "shop-c", "shop-d"];
@@ -29,7 +29,7 @@ pub fn stage() -> Sandbox {
 
 pub fn run() {
     let s = stage();
-    let controller = s.start(&["--max-concurrent-rollouts=1", "--rollout-timeout=8s"]);
+    let controller = s.start(&["--enable-history"]);
 
     println!("\n1. The ConfigMap `settings` changes from colour=blue to colour=green.");
     act(
@@ -49,7 +49,7 @@ pub fn run() {
     let rotate = || {
         controller.terminate();
         s.change(SECRET, "password");
-        s.start(&["--max-concurrent-rollouts=1", "--rollout-timeout=8s"]);
+        s.start(&["--enable-history"]);
     };
     act(
         &s,
@@ -81,29 +81,39 @@ fn act(s: &Sandbox, change: impl FnOnce(), expected: [(bool, &str); 5]) {
 }
 
 fn bad_config(s: &Sandbox) {
-    let shop =
-        |name| deployment(name).auto().using(env_from(CONFIGMAP, "shared")).with("/spec/strategy/type", "Recreate");
-    s.add([configmap("shared")].into_iter().chain(FLEET.map(shop)));
+    let shop = |name| {
+        let staged = deployment(name).auto().annotated("reloader/canary", "true").annotated("reloader/soak", "10s");
+        staged.using(env_from(CONFIGMAP, "shared"))
+    };
+    let shared = named(CONFIGMAP, "shared").entry("workers", "4").annotated("reloader/rollback", "auto");
+    s.add([shared].into_iter().chain(FLEET.map(shop)));
+    let history = || s.cli(&["history", "cm/shared", "-n", &s.ns]).stdout;
+    until("the first version to be stored", || history().contains("good"));
     let before = FLEET.map(|name| s.pod_uids(name));
 
-    println!(
-        "\n3. A value that crashes pods lands in a ConfigMap that four shops share (--max-concurrent-rollouts=1)."
-    );
-    s.set(CONFIGMAP, "shared", "key", CRASH);
-    let victim =
-        until("a rollout to fail", || FLEET.into_iter().find(|name| !s.events(name, "RolloutFailed").is_empty()));
-    for (name, before) in FLEET.into_iter().zip(before) {
-        let serving = s.pods(name).iter().any(is_ready);
-        let event = s.wait_event(name, if name == victim { "RolloutFailed" } else { "ReloadHalted" }, "");
-        assert_eq!((serving, s.pod_uids(name) == before), (name != victim, name != victim), "the pod of {name}");
-        println!("   {name:8} {:9} event {}", if serving { "serving" } else { "crashing" }, event.text("/reason"));
+    println!("\n3. Four shops share a ConfigMap, with reloader/canary and reloader/rollback. workers=4 becomes 4000.");
+    s.set(CONFIGMAP, "shared", "workers", "4000");
+    let canary = until("a canary", || FLEET.into_iter().find(|name| s.rollouts(name) > 0));
+    s.fresh(canary);
+    println!("   {canary:8} {:9} goes first, and its rollout looks fine", "replaced");
+    for name in FLEET.into_iter().filter(|name| *name != canary) {
+        s.wait_event(name, "ReloadWaiting", "canary");
+        println!("   {name:8} {:9} waits for the canary", "kept");
     }
 
-    println!("\n4. The value is mended.");
-    s.set(CONFIGMAP, "shared", "key", "mended");
-    for name in FLEET {
+    println!("\n4. A little later, the canary's new pod crashes.");
+    s.kubelet().crash_for_good(&s.pods(canary)[0]);
+    s.wait_event(canary, "RolloutFailed", "CrashLoopBackOff");
+    println!("   {}", s.wait_event(canary, "RolledBack", "").text("/message"));
+    s.wait_event(canary, "ReloadRecovered", "");
+    for (name, before) in FLEET.into_iter().zip(before) {
         s.fresh(name);
+        assert_eq!(s.pod_uids(name) != before, name == canary, "whether the pod of {name} was replaced");
         let read = s.kubelet().read_at_start(&s.pods(name)[0]).unwrap_or_default();
-        println!("   {name:8} {:9} its new pod read key={}", "serving", read["ConfigMap/shared/key"]);
+        let (state, how) = if name == canary { ("recovered", "again") } else { ("kept", "and was never restarted") };
+        println!("   {name:8} {state:9} runs on workers={} {how}", read["ConfigMap/shared/workers"]);
     }
+
+    println!("\n   $ reloader history cm/shared");
+    history().lines().for_each(|line| println!("   {line}"));
 }
