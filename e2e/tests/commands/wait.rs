@@ -80,7 +80,7 @@ fn a_write_that_reloads_nothing_is_not_waited_for_and_a_hold_is() {
 fn it_fails_with_the_change_and_not_with_the_one_before() {
     let s = Sandbox::new();
     s.add([secret("db"), app("a"), app("b")]);
-    s.start(&["--max-concurrent-rollouts=1", "--rollout-timeout=3s"]);
+    s.start(&["--max-concurrent-rollouts=1", "--debounce=4s", "--soak=1s"]);
     s.set(SECRET, "db", "key", CRASH);
     let failed = typed(&s, "wait secret/db --timeout=40s");
     assert!(failed.code == Some(1) && !failed.stdout.contains("Timed out"), "{failed:?}");

@@ -191,7 +191,10 @@ impl<'a> Case<'a> {
     fn halt(&self) -> Option<String> {
         let pending = self.activity.pending.as_ref().filter(|pending| pending.is(Wait::Halted))?;
         let is_told = |event: &Event| event.reason == Reason::Halted && is_created_after(event.at, self.written());
-        let is_ours = self.knowledge == Some(Knowledge::Pending) || self.events().iter().any(is_told);
+        // While the fix is being debounced, the ledger still has the halt of the data before it.
+        let is_past_debounce = self.stored.is_some_and(|it| it.written_at > self.written() + self.witness.reaction);
+        let is_stored = self.knowledge == Some(Knowledge::Pending) && is_past_debounce;
+        let is_ours = is_stored || self.events().iter().any(is_told);
         is_ours.then(|| format!("halted: {}", pending.message))
     }
 
