@@ -35,7 +35,7 @@ pub struct Survival {
 
 const USE_ANNOTATIONS: &str = "--reload-strategy=annotations on the controller";
 const IGNORE_DIFFERENCES: &str =
-    "ignoreDifferences by jqPathExpressions and RespectIgnoreDifferences=true on the Application (docs/gitops.md)";
+    "--reload-strategy=annotations, with ignoreDifferences and RespectIgnoreDifferences=true (docs/gitops.md)";
 
 impl Survival {
     pub fn of(inventory: &Inventory, entry: &WorkloadEntry) -> Self {
@@ -116,7 +116,12 @@ fn argo(inventory: &Inventory, entry: &WorkloadEntry, manager: &Manager, is_frag
     let is_on = |name: &str| options.iter().find_map(|it| it.trim().strip_prefix(name)) == Some("=true");
     let is_restored = is_on("RespectIgnoreDifferences") && ignores_stamp(inventory, entry, spec);
 
-    if is_restored {
+    let in_list = stamp_form(&entry.workload, &inventory.settings) == StampForm::EnvVars;
+    if is_restored && is_on("Replace") && in_list {
+        let reason = "Argo CD 3.2 keeps it, since the Application ignores it. From 3.3.13, 3.4.5 and 3.5 on, a sync \
+                      with Replace=true removes a variable all the same";
+        Survival::new(Outlook::Survives, reason, &[USE_ANNOTATIONS])
+    } else if is_restored {
         Survival::new(Outlook::Survives, "the Application ignores it, and respects that in a sync", &[])
     } else if is_on("Replace") {
         let advice =
