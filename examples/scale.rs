@@ -117,11 +117,13 @@ impl Run {
         Outcome::Written { workload: Some(self.workload(number(&key.namespace), number(&key.name), env)), at: self.now }
     }
 
+    /// A pod that has run for just the soak.
     fn new_pod(&self) -> PodList {
-        let now = jiff::Timestamp::from_millisecond(self.now.0).expect("a time").to_string();
+        let now = jiff::Timestamp::from_millisecond(self.now.0).expect("a time");
+        let started = (now - self.settings.soak).to_string();
         let pod = json!({
-            "metadata": {"name": "pod", "uid": "pod", "creationTimestamp": now},
-            "status": {"conditions": [{"type": "Ready", "status": "True", "lastTransitionTime": now}]},
+            "metadata": {"name": "pod", "uid": "pod", "creationTimestamp": started},
+            "status": {"conditions": [{"type": "Ready", "status": "True", "lastTransitionTime": started}]},
         });
         PodList::new(vec![PodStatus::read(&pod).expect("a pod")], self.now)
     }
@@ -158,7 +160,8 @@ impl Run {
         }
         assert_eq!(self.patches, 1, "the canary goes alone");
         while self.completed < workloads {
-            self.now = self.engine.next_wake().expect("a reload is left waiting");
+            self.now = self.engine.next_wake().expect("a timer");
+            assert!(self.now < Time(0) + Duration::from_secs(3600), "a reload is left waiting");
             self.serve();
         }
         assert_eq!(self.patches, workloads, "each workload gets one patch");
