@@ -8,6 +8,8 @@ use std::path::Path;
 use std::{env, fs, io};
 
 const LIST: &str = "hot-functions.txt";
+/// Which of these run depends on the processor, and Valgrind, which records the list, has one of its own.
+const BY_PROCESSOR: [&str; 3] = ["_ZN4ring4aead*", "_ZN4sha2*", "_ZN9crc32fast*"];
 
 fn main() -> io::Result<()> {
     println!("cargo::rerun-if-changed={LIST}");
@@ -19,7 +21,7 @@ fn main() -> io::Result<()> {
     // but so does every other instance of a generic function. So those matches come second.
     let list = fs::read_to_string(LIST)?;
     let stems: BTreeSet<&str> = list.lines().filter_map(|name| Some(name.rsplit_once("17h")?.0)).collect();
-    let exact = list.lines().map(sections_of);
+    let exact = BY_PROCESSOR.into_iter().chain(list.lines()).map(sections_of);
     let similar = stems.iter().map(|stem| sections_of(&format!("{stem}17h*")));
     let sections: String = exact.chain(similar).collect();
 

@@ -63,8 +63,7 @@ impl Informers {
         let interval = informer.presence.retry_interval();
         let mut backoff = Backoff::up_to(interval);
         loop {
-            // Boxed, as it is large and brief, and `--namespaces` can make thousands of informers.
-            if let Some(target) = Box::pin(informer.discover()).await {
+            if let Some(target) = informer.discover().await {
                 informer.follow(target).await;
             }
             // A kind that has been listed before is soon back if the server was only starting.

@@ -14,7 +14,7 @@ use super::rig::{Rig, Running, Subject, in_parallel};
 
 /// Long enough for a watch to be renewed, a ping to be sent and an idle connection to be closed.
 const IDLE: Duration = Duration::from_secs(45);
-const FAN_OUT: usize = 30;
+const FAN_OUT: usize = 200;
 
 /// Writes the functions of a plain run first, so that one which does no more than that touches the fewest pages.
 pub fn run(subject: &Subject, list: &Path) {
@@ -30,7 +30,7 @@ pub fn run(subject: &Subject, list: &Path) {
 fn reload(subject: &Subject) -> Vec<String> {
     let rig = Rig::start();
     let deployments = Deployments::follow(&rig.api);
-    rig.fill(3);
+    rig.fill(15);
     rig.share_secret("fan", FAN_OUT);
     trace(&rig, subject, &[], |running| {
         let change = |kind, name, reached: &[Target]| {
