@@ -230,7 +230,9 @@ impl Api {
     }
 
     fn discover(&self) -> Option<()> {
-        let aggregated = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList";
+        // Kubernetes 1.29 has only the beta, which has the same fields.
+        let aggregated = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList,\
+                          application/json;g=apidiscovery.k8s.io;v=v2beta1;as=APIGroupDiscoveryList";
         for root in ["/api", "/apis"] {
             let groups = self.send(Request::new("GET", root).with_header("Accept", aggregated)).ok()?;
             let mut resources = self.0.resources.lock().unwrap();
