@@ -21,7 +21,7 @@ fn main() -> io::Result<()> {
     // but so does every other instance of a generic function. So those matches come second.
     let list = fs::read_to_string(LIST)?;
     let stems: BTreeSet<&str> = list.lines().filter_map(|name| Some(name.rsplit_once("17h")?.0)).collect();
-    let exact = BY_PROCESSOR.into_iter().chain(list.lines()).map(sections_of);
+    let exact = BY_PROCESSOR.into_iter().chain(list.lines()).map(|name| sections_of(&any_copy_of(name)));
     let similar = stems.iter().map(|stem| sections_of(&format!("{stem}17h*")));
     let sections: String = exact.chain(similar).collect();
 
@@ -29,6 +29,14 @@ fn main() -> io::Result<()> {
     fs::write(&script, format!("SECTIONS {{\n.text.hot : {{\n{sections}}}\n}} INSERT BEFORE .text;\n"))?;
     println!("cargo::rustc-link-arg-bins=-T{}", script.display());
     Ok(())
+}
+
+/// The compiler numbers its copies of a function, and differently in each build.
+fn any_copy_of(function: &str) -> String {
+    match function.rsplit_once('.') {
+        Some((name, number)) if number.parse::<u32>().is_ok() => format!("{name}.*"),
+        _ => function.into(),
+    }
 }
 
 /// A line of a linker script that takes a function, whether or not the compiler thinks that it is rarely called.
