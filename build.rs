@@ -10,6 +10,8 @@ use std::{env, fs, io};
 const LIST: &str = "hot-functions.txt";
 /// Which of these run depends on the processor, and Valgrind, which records the list, has one of its own.
 const BY_PROCESSOR: [&str; 3] = ["_ZN4ring4aead*", "_ZN4sha2*", "_ZN9crc32fast*"];
+/// The list has only Rust's names, and these run before any of them.
+const START: &str = "*crt1.o(.text) *crtbegin*.o(.text) *(.text.main)";
 
 fn main() -> io::Result<()> {
     println!("cargo::rerun-if-changed={LIST}");
@@ -26,7 +28,7 @@ fn main() -> io::Result<()> {
     let sections: String = exact.chain(similar).collect();
 
     let script = Path::new(&variable("OUT_DIR")).join("hot-functions.ld");
-    fs::write(&script, format!("SECTIONS {{\n.text.hot : {{\n{sections}}}\n}} INSERT BEFORE .text;\n"))?;
+    fs::write(&script, format!("SECTIONS {{\n.text.hot : {{\n{START}\n{sections}}}\n}} INSERT BEFORE .text;\n"))?;
     println!("cargo::rustc-link-arg-bins=-T{}", script.display());
     Ok(())
 }
