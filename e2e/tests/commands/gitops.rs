@@ -164,7 +164,7 @@ fn pods_left_stale_by_a_replace_are_reported_and_restarted() {
     s.add([configmap("settings"), web[0].clone()]);
     let old = s.pod_uids("web");
     s.start(&["--debounce=0", "--on-revert=restart"]);
-    s.set(CONFIGMAP, "settings", "key", e2e::CRASH);
+    s.set(CONFIGMAP, "settings", "key", e2e::UNREADY);
     until("the new pod", || s.pods("web").len() == 2);
 
     Writer::Kubectl(&["replace"]).write(&s, &web, false);
