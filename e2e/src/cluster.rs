@@ -292,6 +292,11 @@ fn start_apiserver(dir: &Path, setup: Setup) -> Process {
         "--audit-log-path=audit.log",
         "--audit-log-maxsize=4000",
     ]);
+    // Some tests refuse writes by a ValidatingAdmissionPolicy, which is a beta there, and off by default.
+    if std::env::var("K8S_VERSION").is_ok_and(|version| version.starts_with("1.29")) {
+        apiserver.arg("--feature-gates=ValidatingAdmissionPolicy=true");
+        apiserver.arg("--runtime-config=admissionregistration.k8s.io/v1beta1=true");
+    }
     Process::spawn(&mut apiserver, dir.join("kube-apiserver.log"))
 }
 
