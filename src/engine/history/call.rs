@@ -17,6 +17,7 @@ pub struct HistoryCall(pub(crate) Box<Job>);
 pub struct HistoryAnswer(pub(crate) Box<(Job, Result<Done, Failure>)>);
 
 #[derive(Clone, Debug)]
+#[expect(clippy::large_enum_variant, reason = "one lives for the length of one call")]
 pub(crate) enum Job {
     /// Read the install's key, or make it.
     Key,
@@ -43,6 +44,7 @@ pub(crate) enum Step {
 }
 
 #[derive(Clone, Debug)]
+#[expect(clippy::large_enum_variant, reason = "one lives for the length of one call")]
 pub(crate) enum Done {
     Key(Key),
     Namespaces(Vec<Arc<str>>),

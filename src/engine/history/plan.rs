@@ -36,6 +36,7 @@ pub(super) struct Situation<'a> {
 }
 
 #[derive(Debug, PartialEq)]
+#[expect(clippy::large_enum_variant, reason = "it is returned, and never stored")]
 pub(super) enum Next {
     Rest,
     Take(Step),
