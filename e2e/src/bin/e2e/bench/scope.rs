@@ -1,9 +1,11 @@
 //! What the two ways to choose namespaces cost.
 
+use std::time::Duration;
+
 use e2e::objects::*;
 use e2e::until_within;
 
-use super::deployments::{Deployments, PATIENCE, targets};
+use super::deployments::{Deployments, targets};
 use super::rig::{NAMESPACES, Rig, Subject, in_parallel, scaled};
 use super::table::Table;
 
@@ -25,7 +27,9 @@ pub fn by_name(subjects: &[Subject], scale: f64) {
         });
         running.settle();
         let change_all = || names.iter().for_each(|name| rig.change(SECRET, name, "tls"));
-        deployments.time_patches(change_all, &all, PATIENCE).expect("a reload never came");
+        // A peer that limits its own requests looks idle while it still lists, and misses a change until then.
+        let reloads_all = |_| deployments.time_patches(change_all, &all, Duration::from_secs(120)).is_some();
+        assert!((0..5).any(reloads_all), "a reload never came");
         table.set("most file descriptors seen", &subject.name, descriptors.max(running.descriptors()));
         table.set("peak memory (MiB)", &subject.name, format!("{:.1}", running.peak_mib()));
     }
