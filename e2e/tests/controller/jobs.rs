@@ -157,3 +157,31 @@ fn a_job_whose_deletion_takes_a_while_is_made_again_afterwards() {
     s.patch("migrate", json!({"metadata": {"finalizers": null}}));
     until("a new Job", || s.api.find("Job", &s.ns, "migrate").is_some_and(|new| new.uid() != job.uid()));
 }
+
+/// Says how many Jobs count against a quota of one, as the quota controller would.
+fn count_against_quota(s: &Sandbox, used: &str) {
+    let status = json!({"status": {"hard": {"count/jobs.batch": "1"}, "used": {"count/jobs.batch": used}}});
+    let request = e2e::http::Request::new("PATCH", &format!("{}/status", s.api.path("ResourceQuota", &s.ns, "jobs")));
+    let request = request.with_header("Content-Type", "application/merge-patch+json").with_body(status.to_string());
+    s.api.send(request).unwrap();
+}
+
+#[test]
+fn a_job_at_its_quota_is_made_again_even_if_the_answer_is_lost() {
+    let s = sandbox_with_pods();
+    let job = s.create(&consumer("Job", "migrate").auto());
+    let quota = json!({"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "jobs"}});
+    s.api.create(&s.ns, &quota.with("/spec/hard", json!({"count/jobs.batch": "1"})));
+    count_against_quota(&s, "1");
+    let proxy = Proxy::start(&s, |request, forward| {
+        let reply = forward();
+        let made_a_job = request.method == "POST" && request.target.contains("/jobs") && reply.status == 201;
+        if made_a_job && !request.target.contains("dryRun") { Proxy::refusal(504, "timed out") } else { reply }
+    });
+    s.launch(&[]).kubeconfig(&proxy.kubeconfig).start();
+    s.change(CONFIGMAP, "settings");
+    until("the old Job to go", || s.api.find("Job", &s.ns, "migrate").is_none());
+    count_against_quota(&s, "0");
+    until("a new Job", || s.api.find("Job", &s.ns, "migrate").is_some_and(|new| new.uid() != job.uid()));
+    s.wait_event("migrate", "Reloaded", "settings");
+}
