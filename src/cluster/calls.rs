@@ -50,7 +50,7 @@ async fn patch(api: &Api, settings: &Settings, key: &WorkloadKey, edit: &Edit) -
             let workload = Workload::read(key.kind, &reply.json()?, settings)?;
             Ok(Outcome::Written { workload: Some(Box::new(workload)), at: reply.date })
         }
-        Err(error) if error.code() == Some(404) => Err(error),
+        Err(error) if error.is_not_found() => Err(error),
         Err(error) => {
             let invalid = error.code() == Some(422);
             let mut failure = Failure::from(error);

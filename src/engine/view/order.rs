@@ -102,6 +102,12 @@ impl Change {
     }
 }
 
+/// Whether an event is no later than what is known, which a read or a write's answer may have brought ahead of the watch.
+/// A new list is trusted whatever its versions, since etcd may have been restored.
+pub(super) fn is_old_news(version: u64, epoch: u32, known_version: u64, known_epoch: u32) -> bool {
+    epoch == known_epoch && version != 0 && version <= known_version
+}
+
 /// Whether an object's version is proven to be later than a takeover.
 pub(super) fn is_past_fence(version: u64, fence: u64) -> bool {
     version > fence

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::context::Context;
-use super::order::{Change, Order};
+use super::order::{Change, Order, is_old_news};
 use super::source_map::SourceMap;
 use crate::engine::message::Resource;
 use crate::model::digest::Content;
@@ -42,9 +42,8 @@ impl Written {
 }
 
 impl SourceEntry {
-    /// A read may be ahead of the watch. A new list is trusted whatever its versions: etcd may have been restored.
     fn is_newer_than(&self, version: u64, epoch: u32) -> bool {
-        self.epoch == epoch && version != 0 && version <= self.version
+        is_old_news(version, epoch, self.version, self.epoch)
     }
 
     pub fn note_change(&mut self, cx: &Context, order: Order, keys: Option<KeyDiff>) {

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::context::Context;
-use super::order::Order;
+use super::order::{Order, is_old_news};
 use super::templates::{Shift, Templates};
 use crate::engine::message::Resource;
 use crate::model::namespace::NamespaceSettings;
@@ -230,9 +230,8 @@ fn lender_of(cx: &Context, workload: &Workload) -> Option<Local> {
 }
 
 impl Entry {
-    /// A write's answer may be ahead of the watch. A new list is trusted whatever its versions.
     fn is_newer_than(&self, version: u64, epoch: u32) -> bool {
-        self.epoch == epoch && version != 0 && version <= self.workload.version()
+        is_old_news(version, epoch, self.workload.version(), self.epoch)
     }
 
     fn advance(
